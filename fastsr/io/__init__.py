@@ -1,0 +1,23 @@
+"""Files to frames, and images to files. A format's library is imported when that format is first used."""
+
+from fastsr.io.frames import Frames
+from fastsr.io.metadata import Metadata
+from fastsr.io.output import check_output, check_video_output, replacing, save_image, write_video
+from fastsr.io.sinks import Sink, open_sink
+from fastsr.io.sources import Source, count_frames, open_frames, stream_frames
+
+__all__ = [
+    "Frames",
+    "Metadata",
+    "Sink",
+    "Source",
+    "check_output",
+    "check_video_output",
+    "count_frames",
+    "open_frames",
+    "open_sink",
+    "replacing",
+    "save_image",
+    "stream_frames",
+    "write_video",
+]

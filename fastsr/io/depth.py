@@ -1,0 +1,37 @@
+"""Fitting values into a format's integers."""
+
+import numpy as np
+
+_USUAL_WHITES = (1, 255, 1023, 4095, 16383, 65535)
+_ROWS_AT_ONCE = 256
+
+
+def display_range(image: np.ndarray, levels: tuple[float, float] | None = None) -> tuple[float, float]:
+    """The values to show as black and white: the stated levels, a usual range that the image fills, or its own."""
+    if levels:
+        return levels
+    if image.dtype == np.uint8:
+        return 0, 255
+    values = image[np.isfinite(image)] if image.dtype.kind == "f" else image
+    low, high = (float(values.min()), float(values.max())) if values.size else (0.0, 0.0)
+    for white in _USUAL_WHITES:
+        fills_it = high - low >= white / 4 or (high == low and high <= white)
+        if fills_it and low >= -white / 2 and high <= 1.5 * white:
+            # Sharpening overshoots a little, in a few places.
+            outside = np.count_nonzero((values < -0.02 * white) | (values > 1.02 * white))
+            if outside <= 0.01 * values.size:
+                return 0, white
+    return (low, high) if high > low else (low - 1, low + 1)
+
+
+def to_depth(image: np.ndarray, dtype: np.dtype, black: float, white: float) -> np.ndarray:
+    """Map black..white onto the whole range of an unsigned dtype."""
+    top = np.iinfo(dtype).max
+    if image.dtype == dtype and (black, white) == (0, top):
+        return image
+    result = np.empty(image.shape, dtype)
+    for start in range(0, len(image), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        scaled = (image[rows].astype(np.float64) - black) * (top / (white - black))
+        result[rows] = np.nan_to_num(scaled).clip(0, top).round()
+    return result

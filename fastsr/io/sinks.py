@@ -1,0 +1,147 @@
+"""Outputs that are filled tile by tile."""
+
+import os
+import shutil
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastsr.errors import InputError
+from fastsr.io.formats import NUMPY, TIFF, ZARR, format_of
+from fastsr.io.metadata import Metadata
+from fastsr.io.output import ZARR_FINGERPRINT, ZARR_FINISHED, as_path, check_target, fitting, replacing, writing
+
+
+class Sink:
+    """Takes (h, w) or (h, w, C) blocks in any order, from any thread."""
+
+    shared = False  # whether a pickled copy may be written from another process
+
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        self.shape, self.dtype = shape, dtype
+
+    def write(self, top: int, left: int, block: np.ndarray) -> None:
+        self._put(top, left, np.asarray(block, self.dtype).reshape(block.shape[:2] + self.shape[2:]))
+
+    def has(self, top: int, left: int) -> bool:
+        """Whether an earlier run with the same fingerprint finished this block."""
+        return False
+
+    def view(self) -> Any:
+        """The finished output, as an array that is read lazily."""
+        raise NotImplementedError
+
+    def _put(self, top: int, left: int, block: np.ndarray) -> None:
+        raise NotImplementedError
+
+
+class _LocalSink(Sink):
+    """Writes one block at a time, since blocks may share one of the target's own chunks."""
+
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        dtype: np.dtype,
+        put: Callable[[int, int, np.ndarray], None],
+        view: Callable[[], Any],
+    ) -> None:
+        super().__init__(shape, dtype)
+        self._put_unlocked, self._view, self._lock = put, view, threading.Lock()
+
+    def view(self) -> Any:
+        return self._view()
+
+    def _put(self, top: int, left: int, block: np.ndarray) -> None:
+        with self._lock:
+            self._put_unlocked(top, left, block)
+
+
+class _ZarrSink(Sink):
+    """Leaves an empty file for each finished block, so that a later run can skip it."""
+
+    shared = True
+
+    def __init__(self, path: Path, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        super().__init__(shape, dtype)
+        self._path, self._array = path, ZARR.load(path).view(path, "r+")
+
+    def has(self, top: int, left: int) -> bool:
+        return self._marker(top, left).exists()
+
+    def view(self) -> Any:
+        return ZARR.load(self._path).view(self._path)
+
+    def _put(self, top: int, left: int, block: np.ndarray) -> None:
+        with writing(self._path):
+            _assign(self._array, top, left, block)
+            self._marker(top, left).touch()
+
+    def _marker(self, top: int, left: int) -> Path:
+        return (self._path / ZARR_FINGERPRINT).with_name(f"{top}-{left}")
+
+
+@contextmanager
+def open_sink(
+    out: Any, shape: tuple[int, ...], dtype: Any, chunk: tuple[int, int], meta: Metadata, fingerprint: str
+) -> Iterator[Sink]:
+    """Stream an image of `shape` into an array-like, or a .npy, .tif or .zarr path, in blocks of size `chunk`."""
+    shape, dtype = tuple(map(int, shape)), np.dtype(dtype)
+    if not isinstance(out, str | os.PathLike):
+        _check_array(out, shape, dtype)
+        yield _LocalSink(tuple(out.shape), dtype, lambda *placed: _assign(out, *placed), lambda: out)
+        return
+    path = as_path(out).absolute()
+    kind = format_of(path)
+    if kind is None or kind not in (NUMPY, TIFF, ZARR):
+        raise InputError(f"{out}: cannot stream into '{path.suffix}'; use .npy, .tif or .zarr")
+    module = kind.load(path)
+    check_target(path, (), overwrite=True, is_zarr=kind is ZARR)
+    if kind is ZARR:
+        _prepare_zarr(path, shape, dtype, (int(chunk[0]), int(chunk[1])), fingerprint)
+        yield _ZarrSink(path, shape, dtype)
+        (path / ZARR_FINISHED).touch()
+        return
+    with replacing(path) as draft:
+        with writing(path):
+            canvas = module.Canvas(draft, shape, dtype, fitting(meta, shape))
+        yield _LocalSink(shape, dtype, writing(path)(canvas.put), lambda: module.view(path))
+
+
+def _prepare_zarr(
+    path: Path, shape: tuple[int, ...], dtype: np.dtype, chunk: tuple[int, int], fingerprint: str
+) -> None:
+    """Keep our own zarr if it was started with the same fingerprint and layout; otherwise start afresh."""
+    stamp = f"{fingerprint} {shape} {dtype} {chunk}".encode()
+    with writing(path):
+        if path.exists() and (path / ZARR_FINGERPRINT).read_bytes() == stamp:
+            return
+        with replacing(path) as draft:
+            ZARR.load(path).create(draft, shape, dtype, chunk)
+            (draft / ZARR_FINGERPRINT).parent.mkdir()
+            (draft / ZARR_FINGERPRINT).write_bytes(stamp)
+            if path.exists():
+                shutil.rmtree(path.resolve())
+
+
+def _assign(array: Any, top: int, left: int, block: np.ndarray) -> None:
+    array[top : top + block.shape[0], left : left + block.shape[1]] = block
+
+
+def _check_array(out: Any, shape: tuple[int, ...], dtype: np.dtype) -> None:
+    found = tuple(getattr(out, "shape", ()))
+    if (*found, 1)[:3] != (*shape, 1)[:3] or len(found) > 3:
+        raise InputError(
+            f"out: its shape is {found} but the result's is {shape}; pass an array of that shape, or a path"
+        )
+    if (
+        not hasattr(out, "__setitem__")
+        or getattr(out, "read_only", False)
+        or (isinstance(out, np.ndarray) and not out.flags.writeable)
+    ):
+        raise InputError("out: the array is read-only; pass one that can be written")
+    if not (np.can_cast(dtype, out.dtype) or np.can_cast(np.float32, out.dtype)):
+        raise InputError(f"out: {out.dtype} cannot hold the result's {dtype} values; pass an array of {dtype}")

@@ -1,0 +1,185 @@
+"""Whatever the user passes as frames, opened for random access or streamed in order."""
+
+import os
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastsr import limits
+from fastsr.errors import InputError
+from fastsr.io.formats import VIDEO, format_of, reading
+from fastsr.io.frames import ArrayFrames, Frames, ListedFrames, are_channels_first, check_alike, with_channels
+from fastsr.io.listing import input_format, is_stray, list_files
+from fastsr.io.metadata import Metadata
+from fastsr.io.pixels import ALL, Frame, Store, plane
+
+Source = Any  # an array-like, a path, a folder, a glob, a sequence of arrays or paths, or a Frames
+
+_DECODING_THREADS = min(4, os.cpu_count() or 1)
+
+
+def open_frames(source: Source, span: slice | None = None) -> Frames:
+    """Open a burst. `span` picks frames of an array, stack or video, and files out of several."""
+    frames = _open(_resolve(source), _checked(span))
+    limits.check_frame_count("frames", len(frames))
+    return frames
+
+
+def stream_frames(source: Source, span: slice | None = None) -> Iterator[np.ndarray]:
+    """Yield (h, w, C) frames in order, in memory that does not grow with their number."""
+    source, span = _resolve(source), _checked(span)
+    if not isinstance(source, tuple):
+        frames = _open(source, span)
+        yield from map(frames.read, range(len(frames)))
+        return
+    # A colour clip may open on grey frames, so look ahead for colour. That ends at once for most colour clips.
+    channels = next((frame.pixels.shape[2] for frame in _read(source, span) if frame.pixels.shape[2] > 1), 1)
+    for frame in _read(source, span):
+        yield with_channels(ListedFrames([frame]).read(0), channels)
+
+
+def count_frames(source: Source, span: slice | None = None) -> int:
+    """How many frames `stream_frames` will yield: an estimate for videos and for folders of stacks."""
+    source, span = _resolve(source), _checked(span)
+    if not isinstance(source, tuple):
+        return len(_open(source, span))
+    if len(source) > 1:
+        return len(source[span])
+    if video := video_file(source):
+        with reading(video):
+            return int(VIDEO.load(video).count(video, span))
+    return sum(1 for _ in _read(source, span))
+
+
+def input_files(source: Source) -> tuple[Path, ...]:
+    """The files behind a source, without decoding them."""
+    source = _resolve(source)
+    return source if isinstance(source, tuple) else getattr(source, "paths", ())
+
+
+def video_file(source: Source) -> Path | None:
+    paths = input_files(source)
+    return paths[0] if len(paths) == 1 and format_of(paths[0]) is VIDEO else None
+
+
+class FileFrames(ListedFrames):
+    """Frames from files. They pickle as their paths."""
+
+    def __init__(self, paths: tuple[Path, ...], span: slice) -> None:
+        store, frames = Store(), []
+        for frame in _read(paths, span):
+            frames.append(frame._replace(pixels=store.keep(frame.pixels)))
+            limits.check_frame_count(paths[0], len(frames))
+        super().__init__(frames)
+        self.paths = tuple(path.absolute() for path in paths)
+        self._span = (span.start, span.stop, span.step)
+        self._stamps = tuple(path.stat().st_mtime_ns for path in paths)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopen, (self.paths, self._span, self._stamps)
+
+
+@lru_cache(maxsize=1)
+def _reopen(paths: tuple[Path, ...], span: tuple[int | None, ...], stamps: tuple[int, ...]) -> FileFrames:
+    """A worker gets the same frames with every tile, and decodes them once. `stamps` tells rewritten files apart."""
+    return FileFrames(paths, slice(*span))
+
+
+def _checked(span: slice | None) -> slice:
+    if span is not None and span.step is not None and span.step < 1:
+        raise InputError(f"frame range: a step of {span.step} does not go forward; use 1 or more")
+    return span or ALL
+
+
+def _resolve(source: Source) -> Any:
+    """A Frames, an array-like, a list of pictures or a tuple of files."""
+    if isinstance(source, Frames):
+        return source
+    if hasattr(source, "shape"):
+        array = source if isinstance(getattr(source, "dtype", None), np.dtype) else np.asarray(source)
+        return [array] if len(array.shape) == 2 else array
+    if isinstance(source, str | os.PathLike):
+        return tuple(list_files(source))
+    if isinstance(source, bytes | dict) or not isinstance(source, Iterable):
+        raise InputError(f"frames: cannot use a {type(source).__name__}; pass an array, a list, or a path")
+    items = list(source)
+    if items and all(isinstance(item, str | os.PathLike) for item in items):
+        paths = tuple(chain.from_iterable(map(list_files, items)))
+        # A shell expands burst/* to sidecars and all.
+        return tuple(path for path in paths if not is_stray(path)) or paths
+    return items
+
+
+def _open(source: Any, span: slice) -> Frames:
+    if isinstance(source, tuple):
+        return FileFrames(source, span)
+    if isinstance(source, list):
+        return _from_pictures(source[span])
+    if isinstance(source, Frames):
+        return source if span == ALL else _Picked(source, span)
+    return ArrayFrames(source, span)
+
+
+class _Picked(Frames):
+    """A range of frames that are already open."""
+
+    def __init__(self, frames: Frames, span: slice) -> None:
+        self._frames, self._picked = frames, range(len(frames))[span]
+        super().__init__((len(self._picked), *frames.shape[1:]), frames.dtype, frames.has_channel_axis, "frames")
+        self.names, self.paths = frames.names[span], frames.paths
+
+    def metadata(self, k: int) -> Metadata:
+        return self._frames.metadata(self._picked[k])
+
+    def _window(self, k: int, rows: slice, cols: slice) -> np.ndarray:
+        return self._frames.read(self._picked[k], rows, cols)
+
+
+def _from_pictures(items: list[Any]) -> Frames:
+    limits.check_frame_count("frames", min(len(items), 1))
+    frames: list[Frame] = []
+    for k, item in enumerate(items):
+        picture = item if isinstance(getattr(item, "dtype", None), np.dtype) else np.asarray(item)
+        shape = tuple(picture.shape)
+        if len(shape) not in (2, 3) or (len(shape) == 3 and are_channels_first(shape)):
+            raise InputError(f"frame {k}: shape {shape} is not a picture; give each frame as (h, w) or (h, w, C)")
+        pixels: Any = np.atleast_3d(picture) if isinstance(picture, np.ndarray) else plane(picture, "YXC"[: len(shape)])
+        frames.append(Frame(pixels, label=f"frame {k}"))
+        check_alike(frames[0], frames[-1])
+    return ListedFrames(frames, has_channel_axis=len(shape) == 3)
+
+
+def _read(paths: tuple[Path, ...], span: slice) -> Iterator[Frame]:
+    """The files' frames, named and checked against the first."""
+    first = None
+    for frame in _read_file(paths[0], span, alone=True) if len(paths) == 1 else _read_files(paths[span]):
+        first = first or frame
+        check_alike(first, frame)
+        yield frame
+    if first is None:
+        limits.check_frame_count(paths[0], 0)
+
+
+def _read_files(paths: tuple[Path, ...]) -> Iterator[Frame]:
+    def start(path: Path) -> Iterator[Frame]:
+        frames = _read_file(path, ALL, alone=False)
+        return chain(list(islice(frames, 1)), frames)
+
+    with ThreadPoolExecutor(_DECODING_THREADS) as pool:
+        for batch in range(0, len(paths), _DECODING_THREADS):
+            yield from chain.from_iterable(pool.map(start, paths[batch : batch + _DECODING_THREADS]))
+
+
+def _read_file(path: Path, span: slice, alone: bool) -> Iterator[Frame]:
+    kind = input_format(path)
+    if kind is None:
+        raise InputError(f"{path}: '{path.suffix}' is not a known image or video type; convert it to PNG or TIFF")
+    reader = kind.load(path)
+    with reading(path):
+        for frame in reader.read(path.absolute(), span, alone):
+            yield frame._replace(label=f"{path.name}[{frame.label}]" if frame.label else path.name)

@@ -1,0 +1,197 @@
+"""TIFF pixels through tifffile: stacks, ImageJ and OME files, tiles and BigTIFF."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+from tifffile import COMPRESSION, EXTRASAMPLE, FILETYPE, PHOTOMETRIC
+
+from fastsr import limits
+from fastsr.errors import InputError
+from fastsr.io import tiff_tags
+from fastsr.io.formats import reading
+from fastsr.io.metadata import Metadata
+from fastsr.io.pixels import ALL, Frame, Lazy, Mapped, Pixels, alpha_to_mask, masked, plane, pointwise, upright
+
+TILE = 256
+
+
+def read(path: Path, span: slice, alone: bool) -> Iterator[Frame]:
+    # Not multi-file: an OME file in a folder would bring all its siblings along.
+    with tifffile.TiffFile(path, _multifile=False, is_ome=None if alone else _is_self_contained(path)) as tiff:
+        _check_complete(tiff)
+        if _needs_colour_conversion(tiff):
+            from fastsr.io import pictures
+
+            yield from pictures.read(path, span, alone)
+            return
+        meta = tiff_tags.read(tiff, path)
+        main = [
+            series
+            for series in tiff.series
+            if not series.keyframe.subfiletype & (FILETYPE.REDUCEDIMAGE | FILETYPE.MASK)
+        ]
+        stacks = [(series, _axes(path, series, alone and len(main) == 1)) for series in main or tiff.series]
+        places = [(series, axes, k) for series, axes in stacks for k in range(_count(series, axes))]
+        for number in range(len(places))[span]:
+            series, axes, k = places[number]
+            pixels = _interpret(_stored(path, series, axes, k), series.keyframe, meta)
+            yield Frame(pixels, meta, str(number) if len(places) > 1 else "")
+
+
+def _is_self_contained(path: Path) -> bool | None:
+    """None lets tifffile read the OME description; False has it ignore one that describes other files too."""
+    with tifffile.TiffFile(path) as tiff:
+        names = set(re.findall(r'FileName="([^"]*)"', tiff.ome_metadata or ""))
+    return False if len(names) > 1 else None
+
+
+def _check_complete(tiff: tifffile.TiffFile) -> None:
+    """tifffile only logs a chain of pages that breaks off."""
+    tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
+    if tiff.filehandle.read(tiff.tiff.offsetsize) != bytes(tiff.tiff.offsetsize):
+        raise EOFError("it ends before its last page")
+
+
+def _needs_colour_conversion(tiff: tifffile.TiffFile) -> bool:
+    page = tiff.pages.first
+    if page.photometric == PHOTOMETRIC.PALETTE:
+        return not tiff.is_imagej  # ImageJ's palette only tints the measured values
+    if page.photometric == PHOTOMETRIC.YCBCR:
+        return page.compression != COMPRESSION.JPEG
+    return page.photometric in (PHOTOMETRIC.SEPARATED, PHOTOMETRIC.CIELAB) or page.bitspersample == 1
+
+
+def _axes(path: Path, series: Any, alone: bool) -> str:
+    """The series' axes, with N for the one that counts frames."""
+    axes: str = series.axes
+    if series.kind == "shaped" and "Y" not in axes:  # a bare array that tifffile wrote
+        axes = (series.keyframe.axes.rjust(len(axes), "Q"))[-len(axes) :]
+    counting = [axis for axis, size in zip(axes, series.shape, strict=True) if axis not in "YXCS" and size > 1]
+    if len(counting) > 1:
+        raise InputError(f"{path}: axes {axes} of {series.shape} hold more than one stack; save just one of them")
+    is_composite = (series.parent.imagej_metadata or {}).get("mode") == "composite"
+    if not counting and alone and not is_composite:
+        axes = axes.replace("C", "N")  # writers label a plain stack's pages as channels by default
+    return axes
+
+
+def _count(series: Any, axes: str) -> int:
+    return math.prod(size for axis, size in zip(axes, series.shape, strict=True) if axis not in "YXCS")
+
+
+def _stored(path: Path, series: Any, axes: str, k: int) -> Pixels:
+    """Frame k of a series, as stored."""
+    first = series.keyframe
+    limits.check_frame_size(path, first.imagelength, first.imagewidth, first.samplesperpixel)
+    squeezed = [(axis, size) for axis, size in zip(axes, series.shape, strict=True) if size > 1 or axis in "YX"]
+    axes, shape = "".join(axis for axis, _ in squeezed), tuple(size for _, size in squeezed)
+    if series.dataoffset is not None:
+        return plane(
+            Mapped(path, series.dataoffset, shape, series.dtype.newbyteorder(series.parent.byteorder)), axes, k
+        )
+    outer = axes[: len(axes) - len(first.axes)]
+    numbers = np.arange(len(series)).reshape(shape[: len(outer)])[tuple(ALL if axis in "CS" else k for axis in outer)]
+    channels = [_page(path, series[int(number)]) for number in np.ravel(numbers)]
+    if len(channels) == 1:
+        return channels[0]
+    if isinstance(channels[0], np.ndarray):
+        return np.dstack(channels)
+    size = (*channels[0].shape[:2], sum(channel.shape[2] for channel in channels))
+    return Lazy(size, series.dtype, lambda rows, cols: np.dstack([channel[rows, cols] for channel in channels]))
+
+
+def _page(path: Path, page: Any) -> Pixels:
+    """Tiles and plain strips are read when needed; compressed strips span the width, so they are decoded once."""
+    layout = page.keyframe
+    offsets, counts = page.dataoffsets, page.databytecounts
+    if max(map(sum, zip(offsets, counts, strict=True))) > path.stat().st_size:
+        raise EOFError("it is shorter than its header says")
+    if layout.is_final and page.is_contiguous:
+        dtype = layout.dtype.newbyteorder(page.parent.byteorder)
+        return plane(Mapped(path, offsets[0], layout.shape, dtype), layout.axes)
+    planes, _, height, width, samples = layout.shaped
+    step = (layout.tilelength, layout.tilewidth) if layout.is_tiled else (layout.rowsperstrip, width)
+    down, across = math.ceil(height / step[0]), math.ceil(width / step[1])
+    decode, tables, dtype = layout.decode, page.jpegtables, layout.dtype
+
+    def window(rows: slice, cols: slice) -> np.ndarray:
+        block = np.full((rows.stop - rows.start, cols.stop - cols.start, planes, samples), layout.nodata, dtype)
+        with reading(path), path.open("rb") as file:
+            for band, (i, j, in_block, in_tile) in product(range(planes), _overlaps(rows, cols, step)):
+                index = (band * down + i) * across + j
+                if counts[index]:
+                    file.seek(offsets[index])
+                    block[*in_block, band] = decode(file.read(counts[index]), index, jpegtables=tables)[0][0][in_tile]
+        return block.reshape(*block.shape[:2], planes * samples)
+
+    pixels = Lazy((height, width, planes * samples), dtype, window)
+    if layout.is_tiled or layout.compression == COMPRESSION.NONE:
+        return pixels
+    limits.check_decodable(path, height, width, planes * samples * dtype.itemsize)
+    return pixels[ALL, ALL]
+
+
+def _overlaps(rows: slice, cols: slice, step: tuple[int, int]) -> list[tuple[int, int, Any, Any]]:
+    """For each tile under a window: its row and column, and their overlap in the window and in the tile."""
+
+    def along(window: slice, size: int) -> Iterator[tuple[int, slice, slice]]:
+        for i in range(window.start // size, math.ceil(window.stop / size)):
+            start, stop = max(window.start, i * size), min(window.stop, (i + 1) * size)
+            yield i, slice(start - window.start, stop - window.start), slice(start - i * size, stop - i * size)
+
+    return [(y[0], x[0], (y[1], x[1]), (y[2], x[2])) for y, x in product(along(rows, step[0]), along(cols, step[1]))]
+
+
+def _interpret(pixels: Pixels, page: Any, meta: Metadata) -> Pixels:
+    """From stored samples to upright brightness, with invalid pixels masked."""
+    if page.extrasamples[-1:] in ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,)):
+        pixels = pointwise(pixels, alpha_to_mask)
+    if meta.nodata is not None:
+        pixels = pointwise(pixels, lambda block: masked(block, np.asarray(block) == meta.nodata))
+    if page.photometric == PHOTOMETRIC.MINISWHITE and pixels.dtype.kind == "u":
+        pixels = pointwise(pixels, lambda block: 2**page.bitspersample - 1 - block)
+    orientation = page.tags.valueof("Orientation", 1)
+    return pixels if orientation == 1 else upright(pixels[ALL, ALL], orientation)
+
+
+def write(path: Path, image: np.ndarray, meta: Metadata) -> None:
+    image = image[..., 0] if image.shape[2:] == (1,) else image
+    tifffile.imwrite(path, image, **tiff_tags.options(image.shape, image.dtype, meta))
+
+
+class Canvas:
+    """A new tiled BigTIFF that is filled a block at a time."""
+
+    def __init__(self, path: Path, shape: tuple[int, ...], dtype: np.dtype, meta: Metadata) -> None:
+        shape = shape[:2] if shape[2:] == (1,) else shape
+        meta = replace(meta, tiff_flavour=meta.tiff_flavour and "ome")  # ImageJ's own flavour has no tiles
+        options = tiff_tags.options(shape, dtype, meta)
+        tifffile.imwrite(path, shape=shape, dtype=dtype, tile=(TILE, TILE), bigtiff=True, **options)
+        with tifffile.TiffFile(path) as tiff:
+            self._offsets = np.reshape(tiff.pages.first.dataoffsets, (math.ceil(shape[0] / TILE), -1))
+        self._path = path
+
+    def put(self, top: int, left: int, block: np.ndarray) -> None:
+        window = slice(top, top + block.shape[0]), slice(left, left + block.shape[1])
+        with self._path.open("r+b") as file:
+            for i, j, in_block, (rows, cols) in _overlaps(*window, (TILE, TILE)):
+                band = np.empty((rows.stop - rows.start, TILE, *block.shape[2:]), block.dtype)
+                start = file.seek(int(self._offsets[i, j]) + rows.start * band.strides[0])
+                file.readinto(band.data)
+                band[:, cols] = block[in_block]
+                file.seek(start)
+                file.write(band.data)
+
+
+def view(path: Path) -> Lazy:
+    with tifffile.TiffFile(path) as tiff:
+        pixels, shape = _page(path, tiff.pages.first), tiff.pages.first.shape
+    channels = ALL if len(shape) == 3 else 0
+    return Lazy(shape, pixels.dtype, lambda rows, cols: pixels[rows, cols, channels])

@@ -1,0 +1,109 @@
+"""TIFF metadata: pixel size, colour profile, EXIF and GeoTIFF tags."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+
+from fastsr.io import coordinates as geo
+from fastsr.io.metadata import Metadata
+
+_CENTIMETRE = 1e4
+_MICROMETRES = {
+    **dict.fromkeys(("um", "µm", "μm", "\\u00B5m", "micron", "microns"), 1.0),
+    **{"pm": 1e-6, "Å": 1e-4, "nm": 1e-3, "mm": 1e3, "cm": _CENTIMETRE, "m": 1e6, "meter": 1e6, "inch": 25_400.0},
+}
+_RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
+_GEO_TYPES = {
+    **dict.fromkeys((geo.PIXEL_SCALE, geo.TIEPOINTS, geo.TRANSFORMATION, geo.GEO_DOUBLES, geo.RPC), "d"),
+    **{geo.GEO_KEYS: "H", geo.GEO_TEXT: "s"},
+}
+_NODATA = 42113
+_EXIF_MARKERS = ("ExifTag", "GPSTag", "Make", "Model", "DateTime", "Artist", "Copyright")
+# Taken out of EXIF's own directory, which tifffile cannot write; TIFF/EP allows them in the main one.
+_SHOT_TAGS = {33434: "2I", 33437: "2I", 34855: "H", 36867: "s", 37386: "2I"}
+
+
+def read(tiff: tifffile.TiffFile, path: Path) -> Metadata:
+    page = tiff.pages.first
+    tags = page.tags
+    is_packed = page.dtype is not None and page.dtype.kind == "u" and page.bitspersample % 8 != 0
+    camera = None
+    if any(name in tags for name in _EXIF_MARKERS):
+        from fastsr.io import exif
+
+        camera = exif.of_tiff(path)
+    pixel_size = _pixel_size(tiff)
+    return Metadata(
+        levels=(0, 2**page.bitspersample - 1) if is_packed else None,
+        icc=page.iccprofile,
+        exif=camera,
+        pixel_size=pixel_size and (pixel_size[::-1] if tags.valueof("Orientation", 1) > 4 else pixel_size),
+        tiff_flavour="ome" if tiff.ome_metadata else "imagej" if tiff.is_imagej else None,
+        geotiff=tuple((code, _plain(tags[code].value)) for code in _GEO_TYPES if code in tags),
+        nodata=float(tags[_NODATA].value) if _NODATA in tags else None,
+    )
+
+
+def _plain(value: Any) -> Any:
+    return value if isinstance(value, str) else tuple(np.ravel(value).tolist())
+
+
+def _pixel_size(tiff: tifffile.TiffFile) -> tuple[float, float] | None:
+    ome = dict(re.findall(r'PhysicalSize(\w+)="([^"]*)"', tiff.ome_metadata or "")[::-1])
+    if "X" in ome and "Y" in ome:
+        y, x = (float(ome[axis]) * _MICROMETRES.get(ome.get(f"{axis}Unit", "um"), 0) for axis in "YX")
+        return (y, x) if x and y else None
+    tags = tiff.pages.first.tags
+    unit = (tiff.imagej_metadata or {}).get("unit") or _RESOLUTION_UNITS.get(tags.valueof("ResolutionUnit", 2), "")
+    y, x = (tags.valueof(f"{axis}Resolution", (0, 0)) for axis in "YX")
+    if unit not in _MICROMETRES or not all((*x, *y)):
+        return None
+    return _MICROMETRES[unit] * y[1] / y[0], _MICROMETRES[unit] * x[1] / x[0]
+
+
+def options(shape: tuple[int, ...], dtype: np.dtype, meta: Metadata) -> dict[str, Any]:
+    """Keywords for tifffile.imwrite."""
+    channels = shape[2] if len(shape) == 3 else 1
+    is_colour = channels in (3, 4)
+    extratags = [(code, _GEO_TYPES[code], len(value), value, True) for code, value in meta.geotiff]
+    if meta.nodata is not None:
+        extratags.append((_NODATA, "s", 0, f"{meta.nodata:.17g}", True))
+    found: dict[str, Any] = {
+        "photometric": "rgb" if is_colour else "minisblack",
+        "planarconfig": "contig" if channels > 1 else None,
+        "extrasamples": ("unspecified",) * (channels - (3 if is_colour else 1)) or None,
+        "iccprofile": meta.icc,
+        "extratags": extratags + _exif_tags(meta.exif),
+        "software": "fastsr",
+        "metadata": None,
+    }
+    if meta.pixel_size is None:
+        return found
+    if meta.tiff_flavour == "imagej" and channels == 1 and dtype.name in ("uint8", "uint16", "float32"):
+        return found | {"imagej": True, "resolution": meta.pixels_per(1), "metadata": {"unit": "um"}}
+    if meta.tiff_flavour == "ome" and dtype.name not in ("float16", "int64", "uint64"):
+        size = dict(zip(("PhysicalSizeY", "PhysicalSizeX"), meta.pixel_size, strict=True))
+        found |= {"ome": True, "metadata": {"axes": "YXS"[: len(shape)], **size}}
+    return found | {"resolution": meta.pixels_per(_CENTIMETRE), "resolutionunit": "centimeter"}
+
+
+def _exif_tags(data: bytes | None) -> list[Any]:
+    if not data:
+        return []
+    from fastsr.io import exif
+
+    tags = exif.parse(data)
+    values = {**tags, **tags.get_ifd(exif.IFD.Exif)}
+    found: list[Any] = []
+    for code, kind in (dict.fromkeys(exif.TEXT_TAGS, "s") | _SHOT_TAGS).items():
+        value = values.get(code)
+        if kind == "s" and isinstance(value, str):
+            found.append((code, kind, 0, value.encode("latin-1", "replace"), True))
+        elif kind == "2I" and hasattr(value, "denominator") and value.numerator >= 0:
+            found.append((code, kind, 1, (value.numerator, value.denominator), True))
+        elif kind == "H" and isinstance(value, int) and 0 <= value < 2**16:
+            found.append((code, kind, 1, value, True))
+    return found
