@@ -1,0 +1,60 @@
+"""S: reading a grid at the position of every low-res pixel."""
+
+from functools import cached_property
+from itertools import combinations_with_replacement, product
+
+import numpy as np
+from fastsr_kernels import sampling
+from fastsr_kernels.jit import thread_count
+from fastsr_kernels.stencil import OFFSETS
+from numpy import ndarray
+
+NO_WEIGHTS = np.empty((0, 0, 0), np.float32)
+
+_TAPS = list(product(range(3), repeat=2))
+_PAIRS = list(combinations_with_replacement(range(3), 2))
+_SPREAD_TERMS = np.array([(4 * down + right, 0, down, right) for down, right in _TAPS])
+_FOLD_TERMS = np.array(
+    [
+        (6 * _PAIRS.index((a, c)) + _PAIRS.index((min(b, d), max(b, d))), OFFSETS.index((c - a, d - b)), a, b)
+        for (a, b), (c, d) in combinations_with_replacement(_TAPS, 2)
+    ]
+)
+
+
+class Sampler:
+    """Samples through a quadratic B-spline, at `maps @ (pixel + flow)`, ignoring what falls within `border` of the edge."""
+
+    def __init__(
+        self, maps: ndarray, flow: ndarray, frame_shape: tuple[int, int], grid_shape: tuple[int, int], border: float
+    ) -> None:
+        self.maps, self.flow, self.border = np.ascontiguousarray(maps, np.float32), flow, float(border)
+        self.frame_shape, self.grid_shape = frame_shape, grid_shape
+
+    def sample(self, images: ndarray) -> ndarray:
+        """(C, H, W) to (C, N, h, w)."""
+        out = np.empty((len(images), len(self.maps), *self.frame_shape), np.float32)
+        sampling.sample(images, self.maps, self.flow, self.border, out)
+        return out
+
+    def spread(self, values: ndarray, weights: ndarray = NO_WEIGHTS) -> ndarray:
+        """S' W values: (C, N, h, w) to (C, H, W)."""
+        out = np.empty((len(values), *self.grid_shape), np.float32)
+        for c, plane in enumerate(values):
+            self._scatter(plane, weights, _SPREAD_TERMS, out[c : c + 1])
+        return out
+
+    def fold(self, weights: ndarray) -> ndarray:
+        """S' W S as a (13, H, W) stencil, which costs the same to apply for any number of frames."""
+        out = np.empty((len(OFFSETS), *self.grid_shape), np.float32)
+        self._scatter(weights, NO_WEIGHTS, _FOLD_TERMS, out)
+        return out
+
+    def _scatter(self, values: ndarray, weights: ndarray, terms: ndarray, out: ndarray) -> None:
+        sampling.scatter(values, weights, self.maps, self.flow, self.border, *self._bands, terms, out)
+
+    @cached_property
+    def _bands(self) -> tuple[int, ndarray, ndarray]:
+        height, threads = self.grid_shape[0], thread_count()
+        band = -(-height // (threads * -(-height // (32 * threads))))
+        return band, *sampling.plan_bands(self.maps, self.flow, *self.frame_shape, height, band)

@@ -1,0 +1,65 @@
+"""The JIT flags, the disk cache, and the choice between a kernel's parallel and serial builds."""
+
+import multiprocessing
+import os
+import threading
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, wraps
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import numba
+
+# Full fastmath would erase NaN checks.
+FLAGS: dict[str, Any] = {"fastmath": {"contract", "reassoc", "nsz", "arcp"}, "error_model": "numpy", "nogil": True}
+
+# Numba's cache watches only a kernel's own file, so the files that kernels call into are part of its name.
+_CALLEES = ("jit.py", "simd.py", "spline.py")
+_STAMP = zlib.crc32(b"".join(Path(__file__).with_name(name).read_bytes() for name in _CALLEES))
+_HOME_PROCESS = os.getpid()
+
+prange: Callable[..., range] = numba.prange
+
+
+def helper(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that only kernels call."""
+    return numba.njit(**FLAGS, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile on first use, running `prange` loops on all cores wherever that is safe."""
+
+    @cache
+    def build(parallel: bool) -> Callable[..., Any]:
+        variant = FunctionType(function.__code__, function.__globals__, function.__name__)
+        variant.__qualname__ = f"{function.__name__}_{'parallel' if parallel else 'serial'}_{_STAMP:x}"
+        compiled = numba.njit(**FLAGS, parallel=parallel, no_cfunc_wrapper=True)(variant)
+        with suppress(RuntimeError):  # no folder is writable, so each process compiles
+            compiled.enable_caching()
+        return compiled
+
+    has_parallel_loop = "prange" in function.__code__.co_names
+
+    @wraps(function)
+    def run(*arguments: Any) -> Any:
+        return build(has_parallel_loop and owns_the_cores())(*arguments)
+
+    return run
+
+
+def owns_the_cores() -> bool:
+    """False in threads and worker processes, where Numba's thread pools abort, hang or oversubscribe."""
+    return (
+        thread_count() > 1
+        and threading.current_thread() is threading.main_thread()
+        and os.getpid() == _HOME_PROCESS
+        and multiprocessing.parent_process() is None
+    )
+
+
+def thread_count() -> int:
+    """How many threads `NUMBA_NUM_THREADS` allows."""
+    return numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
