@@ -6,6 +6,7 @@ import numpy as np
 
 from fastsr.io.coordinates import FitsCards, GeoTags, rescale_fits, rescale_geotiff
 
+BAYER_PATTERNS = ("RGGB", "GRBG", "GBRG", "BGGR")
 DEVELOPED_WHITE = 65535
 
 

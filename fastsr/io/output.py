@@ -16,7 +16,7 @@ from fastsr.errors import InputError
 from fastsr.io.depth import display_range, to_depth
 from fastsr.io.formats import FORMATS, NUMPY, TIFF, ZARR, Format, format_of, one_line
 from fastsr.io.metadata import Metadata
-from fastsr.io.sources import Source, input_files, video_file
+from fastsr.io.sources import Source, input_files, open_frames, stream_frames, video_file
 
 PathLike = str | os.PathLike[str]
 
@@ -45,7 +45,7 @@ def check_output(
     return None
 
 
-def check_video_output(path: PathLike, like: Source = (), *, overwrite: bool = False) -> None:
+def check_video_output(path: PathLike, like: Source = None, *, overwrite: bool = False) -> None:
     """The refusals of `check_output`, for a video made from the source `like`."""
     from fastsr.io.video_writer import ENCODERS
 
@@ -137,11 +137,28 @@ def fitting(meta: Metadata, shape: tuple[int, ...]) -> Metadata:
     return meta if not meta.icc or meta.icc[16:20] == space else replace(meta, icc=None)
 
 
-def write_video(path: PathLike, frames: Iterable[np.ndarray], like: Source = (), span: slice | None = None) -> None:
-    """Encode upright frames. If `like` is a video, its timing, depth, colour tags and sound over `span` are kept."""
+def write_video(path: PathLike, frames: Iterable[np.ndarray], like: Source = None, span: slice | None = None) -> None:
+    """Encode frames made from `span` of `like`. A video source gives its timing, depth, colour tags and sound."""
     from fastsr.io import video_writer
 
-    path = as_path(path)
+    path, frames = as_path(path), iter(frames)
     check_video_output(path, like, overwrite=True)
-    with replacing(path) as draft, writing(path):
-        video_writer.write(draft, iter(frames), video_file(like), span or slice(None))
+    first = next(frames, None)
+    if first is None:
+        raise InputError(f"{path}: there are no frames to write; give at least one")
+    if math.prod(first.shape[2:]) not in (1, 3):
+        raise InputError(f"{path}: video cannot hold {first.shape[2]} channels; give grey or RGB frames")
+    source = video_file(like)
+    levels = None if source else _clip_range(first, like, span)
+    with replacing(path) as draft, video_writer.refusing(path):
+        video_writer.write(draft, first, frames, source, span or slice(None), levels)
+
+
+def _clip_range(first: np.ndarray, like: Source, span: slice | None) -> tuple[float, float]:
+    """One black and one white for the whole clip, so that it neither flickers nor burns out after a dark start."""
+    if like is None or first.dtype == np.uint8:
+        return display_range(first)
+    if levels := open_frames(like, slice(1)).meta.rescaled((1, 1)).levels:
+        return levels
+    values = (np.ma.masked_invalid(frame).compressed() for frame in stream_frames(like, span))
+    return display_range(np.array([(found.min(), found.max()) for found in values if found.size]))

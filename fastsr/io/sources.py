@@ -58,7 +58,7 @@ def count_frames(source: Source, span: slice | None = None) -> int:
 
 def input_files(source: Source) -> tuple[Path, ...]:
     """The files behind a source, without decoding them."""
-    source = _resolve(source)
+    source = _resolve(() if source is None else source)
     return source if isinstance(source, tuple) else getattr(source, "paths", ())
 
 

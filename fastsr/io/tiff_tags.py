@@ -99,7 +99,7 @@ def _exif_tags(data: bytes | None) -> list[Any]:
     values = {**tags, **tags.get_ifd(exif.IFD.Exif)}
     found: list[Any] = []
     for code, kind in (dict.fromkeys(exif.TEXT_TAGS, "s") | _SHOT_TAGS).items():
-        value = values.get(code)
+        value: Any = values.get(code)
         if kind == "s" and isinstance(value, str):
             found.append((code, kind, 0, value.encode("latin-1", "replace"), True))
         elif kind == "2I" and hasattr(value, "denominator") and value.numerator >= 0:

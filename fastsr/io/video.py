@@ -1,16 +1,17 @@
 """Reading video through PyAV."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from itertools import dropwhile, islice
 from pathlib import Path
 from typing import Any
 
 import av
 import numpy as np
-from av.video.reformatter import Interpolation, VideoReformatter
+from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
 
 from fastsr import limits
+from fastsr.io.depth import to_depth
 from fastsr.io.pixels import Frame, grey_if_colourless, masked
 
 # The default conversion repeats chroma samples and rounds coarsely.
@@ -47,7 +48,7 @@ def count(path: Path, span: slice) -> int:
     return fields * len(range(len(_index(path, None)[0]))[span])
 
 
-def decode(path: Path, span: slice) -> Iterator[tuple[int, Any, Any]]:
+def decode(path: Path, span: slice) -> Generator[tuple[int, Any, Any], None, None]:
     """The number, decoded frame and stream of each frame in the span, starting from the nearest key frame."""
     counts_from_end = any(end is not None and end < 0 for end in (span.start, span.stop))
     start, stop, step = span.start or 0, span.stop, span.step or 1
@@ -102,7 +103,15 @@ def _pixels(frame: Any, reformatter: VideoReformatter) -> np.ndarray:
     else:
         layout = "rgb48le" if is_deep else "rgb24"
     converted = reformatter.reformat(frame, format=layout, interpolation=EXACT, dst_color_range="JPEG")
-    return grey_if_colourless(np.atleast_3d(converted.to_ndarray()))
+    pixels = grey_if_colourless(np.atleast_3d(converted.to_ndarray()))
+    if layout == "rgb48le" and not frame.format.is_rgb:
+        pixels = to_depth(pixels, pixels.dtype, 0, deep_white(depth(frame), frame.color_range))
+    return pixels
+
+
+def deep_white(bits: int, color_range: int) -> int:
+    """The 16-bit RGB value that FFmpeg pairs with YUV's white, which falls short of 65535."""
+    return 65536 - (1 << (16 - bits)) if color_range == ColorRange.JPEG else 65283
 
 
 def display_matrix(frame: Any) -> tuple[int, int, int, int]:
