@@ -1,6 +1,7 @@
 """Files to frames, and images to files. A format's library is imported when that format is first used."""
 
 from fastsr.io.frames import Frames
+from fastsr.io.listing import from_shell
 from fastsr.io.metadata import Metadata
 from fastsr.io.output import check_output, check_video_output, replacing, save_image, write_video
 from fastsr.io.sinks import Sink, open_sink
@@ -14,6 +15,7 @@ __all__ = [
     "check_output",
     "check_video_output",
     "count_frames",
+    "from_shell",
     "open_frames",
     "open_sink",
     "replacing",

@@ -1,5 +1,6 @@
 """The part of EXIF that is still true of the output."""
 
+import struct
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from PIL import ExifTags, Image
 Tag, IFD = ExifTags.Base, ExifTags.IFD
 
 TEXT_TAGS = (Tag.Make, Tag.Model, Tag.DateTime, Tag.Artist, Tag.Copyright)
+_MALFORMED = (SyntaxError, struct.error)
 _STALE = (
     Tag.ExifImageWidth,
     Tag.ExifImageHeight,
@@ -41,7 +43,14 @@ def of_tiff(path: Path) -> bytes | None:
     return None
 
 
+def of_picture(image: Image.Image) -> Image.Exif:
+    with suppress(*_MALFORMED):
+        return image.getexif()
+    return Image.Exif()
+
+
 def parse(data: bytes | None) -> Image.Exif:
     exif = Image.Exif()
-    exif.load(data or b"")
+    with suppress(*_MALFORMED):
+        exif.load(data or b"")
     return exif

@@ -1,9 +1,10 @@
 """FITS through astropy. Rows stay in the file's order."""
 
 import re
+import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,12 +25,18 @@ _STORAGE = re.compile(
 )
 _NOT_FRAMES = {"ERR", "DQ", "VAR", "VARIANCE", "IVAR", "UNCERT", "MASK", "BPM", "WHT", "WEIGHT", "CTX"}
 _COLOUR = "RGB"  # as CTYPE3
+_warning_filters = threading.Lock()
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """astropy warns of every nonstandard card. It also warns of truncation, which is an error further on."""
+    with _warning_filters, warnings.catch_warnings(action="ignore", category=AstropyWarning):
+        yield
 
 
 def read(path: Path, span: slice, alone: bool) -> Iterator[Frame]:
-    # astropy only warns of a truncated file; the pixels are checked where they are found.
-    warnings.filterwarnings("ignore", category=AstropyWarning, module=r"astropy\.io\.fits", append=True)
-    with path.open("rb") as file, fits.open(file, do_not_scale_image_data=True, memmap=False) as hdus:
+    with _quietly(), path.open("rb") as file, fits.open(file, do_not_scale_image_data=True, memmap=False) as hdus:
         images = [hdu for hdu in hdus if hdu.is_image and len(hdu.shape) >= 2 and hdu.name not in _NOT_FRAMES]
         if not images:
             raise ValueError("it holds no image")
@@ -98,11 +105,11 @@ def _metadata(primary: Any, header: Any) -> Metadata:
 def _cards(cards: list[Any]) -> FitsCards:
     kept = []
     for card in cards:
-        card.verify("silentfix+ignore")
-        if not _STORAGE.fullmatch(card.keyword):
-            with suppress(fits.VerifyError, ValueError):  # a malformed card is no reason to refuse the picture
+        with suppress(fits.VerifyError, ValueError):  # a malformed card is no reason to refuse the picture
+            card.verify("silentfix+ignore")
+            if not _STORAGE.fullmatch(card.keyword):
                 value = None if isinstance(card.value, fits.card.Undefined) else card.value
-                fits.Card(card.keyword, value, card.comment)
+                fits.Card(card.keyword, value, card.comment)  # raises if it could not be written again
                 kept.append((card.keyword, value, card.comment))
     return tuple(kept)
 
@@ -110,7 +117,7 @@ def _cards(cards: list[Any]) -> FitsCards:
 def write(path: Path, image: np.ndarray, meta: Metadata) -> None:
     image = image[..., 0] if image.shape[2:] == (1,) else image
     image = image.astype(np.float32) if image.dtype == np.float16 else image
-    with warnings.catch_warnings(action="ignore", category=AstropyWarning):
+    with _quietly():
         header = fits.Header(meta.fits)
         if image.ndim == 3:
             image, header["CTYPE3"] = np.moveaxis(image, 2, 0), _COLOUR

@@ -55,7 +55,6 @@ FORMATS = (
     Format("Netpbm", "video", ".pgm .ppm .pnm"),
     Format("BMP", "pictures", ".bmp"),
     Format("HEIC", "heif", ".heic .heif .hif", "heif"),
-    Format("AVIF", "pictures", ".avif"),
     Format("JPEG", "pictures", ".jpg .jpeg .jpe .jfif", dtypes=("uint8",), channels=(1, 3), max_side=65500),
     Format("WebP", "pictures", ".webp", dtypes=("uint8",), channels=(1, 3, 4), max_side=16383),
     Format("GIF", "pictures", ".gif", dtypes=("uint8",), channels=(1, 3), max_side=65535),

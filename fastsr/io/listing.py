@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from fastsr.errors import InputError
@@ -30,6 +30,20 @@ def list_files(source: str | os.PathLike[str]) -> list[Path]:
     if not found:
         raise InputError(f"{text}: no image or video files there; name the folder that holds the frames")
     return found
+
+
+def from_shell(names: Sequence[str]) -> Sequence[str | Path]:
+    """A command's input arguments. Those that a shell made from a glob get a glob's natural order, without strays."""
+    shell_orders = (sorted(names), sorted(names, key=lambda name: re.sub(r"[\W_]", "", name).casefold()))
+    paths = [Path(name) for name in names]
+    if (
+        len(names) > 1
+        and list(names) in shell_orders
+        and len(set(names)) == len(names)
+        and all(map(Path.exists, paths))
+    ):
+        return _frames_among(paths) or names
+    return names
 
 
 def input_format(path: Path) -> Format | None:

@@ -45,5 +45,5 @@ class Canvas:
                 file.write(values.tobytes())
 
 
-def view(path: Path) -> np.ndarray:
+def view(path: Path, shape: tuple[int, ...]) -> np.ndarray:
     return np.lib.format.open_memmap(path, "r")

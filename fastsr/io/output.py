@@ -137,8 +137,13 @@ def fitting(meta: Metadata, shape: tuple[int, ...]) -> Metadata:
     return meta if not meta.icc or meta.icc[16:20] == space else replace(meta, icc=None)
 
 
-def write_video(path: PathLike, frames: Iterable[np.ndarray], like: Source = None, span: slice | None = None) -> None:
-    """Encode frames made from `span` of `like`. A video source gives its timing, depth, colour tags and sound."""
+def write_video(
+    path: PathLike, frames: Iterable[np.ndarray], like: Source = None, span: slice | None = None
+) -> str | None:
+    """Encode frames made from `span` of `like`. A video source gives its timing, depth, colour tags and sound.
+
+    Returns a note if the format is too shallow for the data.
+    """
     from fastsr.io import video_writer
 
     path, frames = as_path(path), iter(frames)
@@ -151,7 +156,7 @@ def write_video(path: PathLike, frames: Iterable[np.ndarray], like: Source = Non
     source = video_file(like)
     levels = None if source else _clip_range(first, like, span)
     with replacing(path) as draft, video_writer.refusing(path):
-        video_writer.write(draft, first, frames, source, span or slice(None), levels)
+        return video_writer.write(draft, first, frames, source, span or slice(None), levels)
 
 
 def _clip_range(first: np.ndarray, like: Source, span: slice | None) -> tuple[float, float]:

@@ -18,7 +18,7 @@ from fastsr.io.pixels import Frame, alpha_to_mask, grey_if_colourless, upright
 
 INCH = 25_400  # micrometres
 
-_DECODERS = ("JPEG", "PNG", "GIF", "BMP", "TIFF", "JPEG2000", "WEBP", "AVIF")
+_DECODERS = ("JPEG", "PNG", "GIF", "BMP", "TIFF", "JPEG2000", "WEBP")
 _PNG_DEPTH_AT, _PNG_HEADER_END = 24, 33
 _size_guard = threading.Lock()
 
@@ -28,11 +28,16 @@ def read(path: Path, span: slice, alone: bool) -> Iterator[Frame]:
         limits.check_decodable(path, image.height, image.width, 4)
         # A JPEG's further pictures are previews and gain maps.
         count = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
+        if count > 1 and image.format == "PNG" and _png_depth(path) == 16:
+            from fastsr.io import video
+
+            yield from video.read(path, span, alone)
+            return
         poster = int(bool(image.info.get("default_image")))  # an animated PNG's stand-in for old viewers
         for k in range(poster, count)[span]:
             image.seek(k)
-            pixels = _decode(image, path, count == 1)
-            tags = image.getexif()
+            pixels = _decode(image, path)
+            tags = exif.of_picture(image)
             meta = _metadata(image, tags)
             yield Frame(upright(pixels, tags.get(exif.Tag.Orientation, 1)), meta, str(k) if count > 1 else "")
 
@@ -49,8 +54,8 @@ def _open(file: Any) -> Image.Image:
             Image.MAX_IMAGE_PIXELS = pillows_limit
 
 
-def _decode(image: Image.Image, path: Path, is_still: bool) -> np.ndarray:
-    if image.format == "JPEG2000" or (image.format == "PNG" and is_still and _png_depth(path) == 16):
+def _decode(image: Image.Image, path: Path) -> np.ndarray:
+    if image.format == "JPEG2000" or (image.format == "PNG" and _png_depth(path) == 16):
         import imagecodecs
 
         decode: Any = imagecodecs.png_decode if image.format == "PNG" else imagecodecs.jpeg2k_decode

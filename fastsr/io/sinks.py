@@ -67,13 +67,13 @@ class _ZarrSink(Sink):
 
     def __init__(self, path: Path, shape: tuple[int, ...], dtype: np.dtype) -> None:
         super().__init__(shape, dtype)
-        self._path, self._array = path, ZARR.load(path).view(path, "r+")
+        self._path, self._array = path, ZARR.load(path).open_array(path, "r+")
 
     def has(self, top: int, left: int) -> bool:
         return self._marker(top, left).exists()
 
     def view(self) -> Any:
-        return ZARR.load(self._path).view(self._path)
+        return ZARR.load(self._path).open_array(self._path)
 
     def _put(self, top: int, left: int, block: np.ndarray) -> None:
         with writing(self._path):
@@ -108,7 +108,7 @@ def open_sink(
     with replacing(path) as draft:
         with writing(path):
             canvas = module.Canvas(draft, shape, dtype, fitting(meta, shape))
-        yield _LocalSink(shape, dtype, writing(path)(canvas.put), lambda: module.view(path))
+        yield _LocalSink(shape, dtype, writing(path)(canvas.put), lambda: module.view(path, shape))
 
 
 def _prepare_zarr(

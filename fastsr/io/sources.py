@@ -101,7 +101,7 @@ def _resolve(source: Source) -> Any:
     if isinstance(source, Frames):
         return source
     if hasattr(source, "shape"):
-        array = source if isinstance(getattr(source, "dtype", None), np.dtype) else np.asarray(source)
+        array = _as_array(source)
         return [array] if len(array.shape) == 2 else array
     if isinstance(source, str | os.PathLike):
         return tuple(list_files(source))
@@ -113,6 +113,14 @@ def _resolve(source: Source) -> Any:
         # A shell expands burst/* to sidecars and all.
         return tuple(path for path in paths if not is_stray(path)) or paths
     return items
+
+
+def _as_array(item: Any) -> Any:
+    """Leave an array-like as it is, so that it is not loaded; convert anything else."""
+    try:
+        return item if isinstance(getattr(item, "dtype", None), np.dtype) else np.asarray(item)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"frames: a {type(item).__name__} in it is not a picture; pass NumPy arrays") from error
 
 
 def _open(source: Any, span: slice) -> Frames:
@@ -144,7 +152,7 @@ def _from_pictures(items: list[Any]) -> Frames:
     limits.check_frame_count("frames", min(len(items), 1))
     frames: list[Frame] = []
     for k, item in enumerate(items):
-        picture = item if isinstance(getattr(item, "dtype", None), np.dtype) else np.asarray(item)
+        picture = _as_array(item)
         shape = tuple(picture.shape)
         if len(shape) not in (2, 3) or (len(shape) == 3 and are_channels_first(shape)):
             raise InputError(f"frame {k}: shape {shape} is not a picture; give each frame as (h, w) or (h, w, C)")

@@ -1,5 +1,6 @@
 """TIFF pixels through tifffile: stacks, ImageJ and OME files, tiles and BigTIFF."""
 
+import logging
 import math
 import re
 from collections.abc import Iterator
@@ -20,6 +21,9 @@ from fastsr.io.metadata import Metadata
 from fastsr.io.pixels import ALL, Frame, Lazy, Mapped, Pixels, alpha_to_mask, masked, plane, pointwise, upright
 
 TILE = 256
+
+# Without a handler, Python prints tifffile's remarks on a damaged file ahead of our one line.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 def read(path: Path, span: slice, alone: bool) -> Iterator[Frame]:
@@ -71,8 +75,6 @@ def _needs_colour_conversion(tiff: tifffile.TiffFile) -> bool:
 def _axes(path: Path, series: Any, alone: bool) -> str:
     """The series' axes, with N for the one that counts frames."""
     axes: str = series.axes
-    if series.kind == "shaped" and "Y" not in axes:  # a bare array that tifffile wrote
-        axes = (series.keyframe.axes.rjust(len(axes), "Q"))[-len(axes) :]
     counting = [axis for axis, size in zip(axes, series.shape, strict=True) if axis not in "YXCS" and size > 1]
     if len(counting) > 1:
         raise InputError(f"{path}: axes {axes} of {series.shape} hold more than one stack; save just one of them")
@@ -190,8 +192,8 @@ class Canvas:
                 file.write(band.data)
 
 
-def view(path: Path) -> Lazy:
+def view(path: Path, shape: tuple[int, ...]) -> Lazy:
     with tifffile.TiffFile(path) as tiff:
-        pixels, shape = _page(path, tiff.pages.first), tiff.pages.first.shape
+        pixels = _page(path, tiff.pages.first)
     channels = ALL if len(shape) == 3 else 0
     return Lazy(shape, pixels.dtype, lambda rows, cols: pixels[rows, cols, channels])

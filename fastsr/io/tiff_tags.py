@@ -1,6 +1,8 @@
 """TIFF metadata: pixel size, colour profile, EXIF and GeoTIFF tags."""
 
 import re
+from fractions import Fraction
+from numbers import Rational
 from pathlib import Path
 from typing import Any
 
@@ -102,8 +104,8 @@ def _exif_tags(data: bytes | None) -> list[Any]:
         value: Any = values.get(code)
         if kind == "s" and isinstance(value, str):
             found.append((code, kind, 0, value.encode("latin-1", "replace"), True))
-        elif kind == "2I" and hasattr(value, "denominator") and value.numerator >= 0:
-            found.append((code, kind, 1, (value.numerator, value.denominator), True))
+        elif kind == "2I" and isinstance(value, float | Rational) and 0 <= float(value) < 2**16:
+            found.append((code, kind, 1, Fraction(float(value)).limit_denominator(65535).as_integer_ratio(), True))
         elif kind == "H" and isinstance(value, int) and 0 <= value < 2**16:
             found.append((code, kind, 1, value, True))
     return found

@@ -18,6 +18,7 @@ from fastsr.io.pixels import Frame, grey_if_colourless, masked
 EXACT = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT | Interpolation.FULL_CHR_H_INP
 
 _BOTTOM_FIELD_FIRST = (3, 5)  # of FFmpeg's field orders
+_MATROSKA_SEGMENT = b"\x18\x53\x80\x67"
 _MOST_REORDERED = 64  # packets
 
 
@@ -63,21 +64,38 @@ def decode(path: Path, span: slice) -> Generator[tuple[int, Any, Any], None, Non
     with open_local(path) as container:
         stream = container.streams.best("video")
         limits.check_decodable(path, stream.height, stream.width, 6)
-        frames = (frame for packet in islice(_packets(container, stream), skipped, None) for frame in packet.decode())
+        frames = _frames(path, islice(_packets(container, stream), skipped, None))
         if key_time is not None:
-            frames = dropwhile(lambda frame: frame.pts < key_time, frames)  # type: ignore[assignment]
+            frames = dropwhile(lambda frame: frame.pts < key_time, frames)
         numbered = islice(enumerate(frames, number), start - number, stop and max(stop - number, 0), step)
         yield from ((number, frame, stream) for number, frame in numbered)
 
 
 def _packets(container: Any, stream: Any) -> Iterator[Any]:
     """The stream's packets from its first key frame on, then the empty one that flushes the decoder."""
-    is_cut_short = False
-    for packet in dropwhile(lambda packet: packet.size and not packet.is_keyframe, container.demux(stream)):
-        if is_cut_short and not packet.size:
-            raise EOFError("it ends in the middle of a frame")
-        is_cut_short = packet.is_corrupt
-        yield packet
+    return dropwhile(lambda packet: packet.size and not packet.is_keyframe, container.demux(stream))
+
+
+def _frames(path: Path, packets: Iterator[Any]) -> Iterator[Any]:
+    """Decode packets. A recording that was cut short fails only once the cut is reached."""
+    is_torn = False
+    for packet in packets:
+        if not packet.size and (is_torn or _is_short_matroska(path)):
+            raise EOFError("it ends before its last frame")
+        is_torn = packet.is_corrupt
+        yield from packet.decode()
+
+
+def _is_short_matroska(path: Path) -> bool:
+    """FFmpeg takes the end of a truncated MKV or WebM for the end of the clip, so compare with the stated length."""
+    with path.open("rb") as file:
+        head, found, rest = file.read(128).partition(_MATROSKA_SEGMENT)
+    if not found:
+        return False
+    digits = 9 - rest[0].bit_length()
+    unknown = (1 << 7 * digits) - 1  # as in a live recording
+    length = int.from_bytes(rest[:digits]) & unknown
+    return length != unknown and len(head + found) + digits + length > path.stat().st_size
 
 
 def _index(path: Path, most: int | None) -> tuple[list[int], list[tuple[int, int]]]:

@@ -16,20 +16,23 @@ from fastsr.io import video
 from fastsr.io.depth import to_depth
 from fastsr.io.formats import one_line
 from fastsr.io.frames import with_channels
+from fastsr.io.sound import Sound
 
 
 class Encoder(NamedTuple):
     codec: str
     options: dict[str, str]
     depths: tuple[int, ...]
+    min_side: int = 1
 
 
 _H264 = Encoder("libx264", {"crf": "14", "preset": "fast"}, (8,))
-_HEVC = Encoder("libx265", {"crf": "14", "preset": "fast", "x265-params": "log-level=none"}, (10, 12))
-_VP9 = Encoder("libvpx-vp9", {"crf": "18", "b": "0", "cpu-used": "4", "row-mt": "1"}, (8, 10, 12))
+_HEVC = Encoder("libx265", {"crf": "14", "preset": "fast", "x265-params": "log-level=none"}, (10, 12), 32)
+_DEEP_H264 = _H264._replace(depths=(10,))
+_VP9 = Encoder("libvpx-vp9", {"crf": "18", "b": "0", "cpu-used": "4", "row-mt": "1"}, (8,))
 _FFV1 = Encoder("ffv1", {}, (8, 10, 12, 16))
 ENCODERS = {
-    **dict.fromkeys((".mp4", ".m4v", ".mov"), (_H264, _HEVC)),
+    **dict.fromkeys((".mp4", ".m4v", ".mov"), (_H264, _HEVC, _DEEP_H264)),
     ".mkv": (_H264, _HEVC, _FFV1),
     ".webm": (_VP9,),
     ".avi": (_FFV1,),
@@ -67,8 +70,8 @@ def write(
     source: Path | None,
     span: slice,
     levels: tuple[float, float] | None,
-) -> None:
-    """`levels` are the frames' black and white; None means those of the source video."""
+) -> str | None:
+    """`levels` are the frames' black and white, or None for the source's. Returns a note if depth was lost."""
     height, width = first.shape[:2]
     look = _look(source, span) if source else Look(8 if first.dtype == np.uint8 else 10)
     levels = levels or (0, 255 if look.depth <= 8 else 65535)
@@ -77,7 +80,9 @@ def write(
         stream = _add_video(output, path.suffix.lower(), look, height, width)
         times = stack.enter_context(closing(_times(source, span, look)))
         start, _ = opening = next(times)
-        sound = _Sound(output, stack.enter_context(video.open_local(source)) if source else None, span, start)
+        sound = Sound(
+            output, path.suffix.lower(), stack.enter_context(video.open_local(source)) if source else None, span, start
+        )
         tick, reformatter = stream.codec_context.time_base, VideoReformatter()
         durations: dict[int, int] = {}
         pts = -1
@@ -97,6 +102,10 @@ def write(
             sound.copy_until(time + duration)
         encode(None)
         sound.finish()
+        depth = video.depth(stream.codec_context)
+    if depth < (look.depth if source else first.dtype.itemsize * 8):
+        return f"the video holds {depth}-bit integers, so the {first.dtype.name} values are scaled to fit"
+    return None
 
 
 def _look(source: Path, span: slice) -> Look:
@@ -134,8 +143,9 @@ def _times(source: Path | None, span: slice, look: Look) -> Generator[tuple[Frac
 
 
 def _add_video(output: Any, suffix: str, look: Look, height: int, width: int) -> Any:
-    choices = [(encoder, depth) for encoder in ENCODERS[suffix] for depth in encoder.depths]
-    encoder, depth = next((choice for choice in choices if choice[1] >= look.depth), choices[-1])
+    encoders = [encoder for encoder in ENCODERS[suffix] if min(height, width) >= encoder.min_side]
+    choices = [(encoder, depth) for encoder in encoders for depth in encoder.depths]
+    encoder, depth = max(choices, key=lambda choice: (min(choice[1], look.depth), -choice[1]))
     stream = output.add_stream(encoder.codec, look.rate, encoder.options, width=width, height=height)
     # Subsampled chroma needs even sizes.
     chroma = "444" if height % 2 or width % 2 or encoder is _FFV1 else "420"
@@ -162,48 +172,3 @@ def _convert(pixels: np.ndarray, levels: tuple[float, float], stream: Any, refor
     frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), layout)
     frame.colorspace, frame.color_range = context.colorspace, context.color_range  # the converted frame inherits these
     return reformatter.reformat(frame, format=context.pix_fmt, interpolation=video.EXACT)
-
-
-class _Sound:
-    """Carries the source's sound tracks over: copied if the container allows, else encoded anew."""
-
-    def __init__(self, output: Any, source: Any, span: slice, start: Fraction) -> None:
-        self._output, self._span = output, span
-        # The time in the source that becomes 0 in the output.
-        self.origin = start if span.start or not source else min(start, Fraction(source.start_time or 0, av.time_base))
-        tracks = [track for track in source.streams.audio if track.codec_context] if source else []
-        self._targets = {track.index: self._add(track) for track in tracks}
-        self._encoded = {track.index for track in tracks if not self._fits(track)}
-        packets = source.demux(tracks) if tracks else ()
-        self._packets = (packet for packet in packets if packet.size and packet.pts is not None)
-        self._next = next(self._packets, None)
-
-    def _fits(self, track: Any) -> bool:
-        return track.codec_context.codec.canonical_name in self._output.supported_codecs
-
-    def _add(self, track: Any) -> Any:
-        if self._fits(track):
-            return self._output.add_stream_from_template(track)
-        codec = "aac" if "aac" in self._output.supported_codecs else "libopus"
-        return self._output.add_stream(codec, 48000, layout="mono" if track.channels == 1 else "stereo")
-
-    def copy_until(self, end: Fraction | float) -> None:
-        while (packet := self._next) and packet.pts * packet.time_base < end:
-            self._next = next(self._packets, None)
-            shift = round(self.origin / packet.time_base)
-            if self._span.start and packet.pts < shift:
-                continue
-            packet.pts = packet.dts = packet.pts - shift
-            target = self._targets[packet.stream.index]
-            if packet.stream.index in self._encoded:
-                for samples in packet.decode():
-                    self._output.mux(target.encode(samples))
-            else:
-                packet.stream = target
-                self._output.mux(packet)
-
-    def finish(self) -> None:
-        if self._span.stop is None:
-            self.copy_until(float("inf"))
-        for index in self._encoded:
-            self._output.mux(self._targets[index].encode(None))

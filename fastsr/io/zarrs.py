@@ -12,10 +12,10 @@ from fastsr.io.pixels import Frame
 
 
 def read(path: Path, span: slice, alone: bool) -> Iterator[Frame]:
-    return array_frames(path, view(path), span, alone)
+    return array_frames(path, open_array(path), span, alone)
 
 
-def view(path: Path, mode: Any = "r") -> Any:
+def open_array(path: Path, mode: Any = "r") -> Any:
     with reading(path):
         return zarr.open_array(path, mode=mode)
 
