@@ -20,6 +20,8 @@ INCH = 25_400  # micrometres
 
 _DECODERS = ("JPEG", "PNG", "GIF", "BMP", "TIFF", "JPEG2000", "WEBP")
 _PNG_DEPTH_AT, _PNG_HEADER_END = 24, 33
+_JPEG: dict[str, Any] = {"quality": 95, "subsampling": 0}
+_WEBP: dict[str, Any] = {"lossless": True, "exact": True, "method": 1, "quality": 25}  # quality means effort here
 _size_guard = threading.Lock()
 
 
@@ -105,7 +107,7 @@ def write(path: Path, image: np.ndarray, meta: Metadata) -> None:
     if options["dpi"] and max(options["dpi"]) >= 2**16:
         del options["dpi"]
     options = {name: value for name, value in options.items() if value}
-    Image.fromarray(image).save(path, quality=95, subsampling=0, lossless=True, exact=True, **options)
+    Image.fromarray(image).save(path, **options, **(_WEBP if path.suffix.lower() == ".webp" else _JPEG))
 
 
 def _write_png(path: Path, image: np.ndarray, meta: Metadata) -> None:

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
@@ -28,7 +27,7 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 def read(path: Path, span: slice, alone: bool) -> Iterator[Frame]:
     # Not multi-file: an OME file in a folder would bring all its siblings along.
-    with tifffile.TiffFile(path, _multifile=False, is_ome=None if alone else _is_self_contained(path)) as tiff:
+    with tifffile.TiffFile(path, _multifile=False) as tiff:
         _check_complete(tiff)
         if _needs_colour_conversion(tiff):
             from fastsr.io import pictures
@@ -47,13 +46,6 @@ def read(path: Path, span: slice, alone: bool) -> Iterator[Frame]:
             series, axes, k = places[number]
             pixels = _interpret(_stored(path, series, axes, k), series.keyframe, meta)
             yield Frame(pixels, meta, str(number) if len(places) > 1 else "")
-
-
-def _is_self_contained(path: Path) -> bool | None:
-    """None lets tifffile read the OME description; False has it ignore one that describes other files too."""
-    with tifffile.TiffFile(path) as tiff:
-        names = set(re.findall(r'FileName="([^"]*)"', tiff.ome_metadata or ""))
-    return False if len(names) > 1 else None
 
 
 def _check_complete(tiff: tifffile.TiffFile) -> None:

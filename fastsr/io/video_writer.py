@@ -23,17 +23,15 @@ class Encoder(NamedTuple):
     codec: str
     options: dict[str, str]
     depths: tuple[int, ...]
-    min_side: int = 1
 
 
-_H264 = Encoder("libx264", {"crf": "14", "preset": "fast"}, (8,))
-_HEVC = Encoder("libx265", {"crf": "14", "preset": "fast", "x265-params": "log-level=none"}, (10, 12), 32)
-_DEEP_H264 = _H264._replace(depths=(10,))
+# Not x265 for deep video: it corrupts memory on narrow frames.
+_H264 = Encoder("libx264", {"crf": "14", "preset": "fast"}, (8, 10))
 _VP9 = Encoder("libvpx-vp9", {"crf": "18", "b": "0", "cpu-used": "4", "row-mt": "1"}, (8,))
 _FFV1 = Encoder("ffv1", {}, (8, 10, 12, 16))
 ENCODERS = {
-    **dict.fromkeys((".mp4", ".m4v", ".mov"), (_H264, _HEVC, _DEEP_H264)),
-    ".mkv": (_H264, _HEVC, _FFV1),
+    **dict.fromkeys((".mp4", ".m4v", ".mov"), (_H264,)),
+    ".mkv": (_H264, _FFV1),
     ".webm": (_VP9,),
     ".avi": (_FFV1,),
 }
@@ -143,9 +141,8 @@ def _times(source: Path | None, span: slice, look: Look) -> Generator[tuple[Frac
 
 
 def _add_video(output: Any, suffix: str, look: Look, height: int, width: int) -> Any:
-    encoders = [encoder for encoder in ENCODERS[suffix] if min(height, width) >= encoder.min_side]
-    choices = [(encoder, depth) for encoder in encoders for depth in encoder.depths]
-    encoder, depth = max(choices, key=lambda choice: (min(choice[1], look.depth), -choice[1]))
+    choices = [(encoder, depth) for encoder in ENCODERS[suffix] for depth in encoder.depths]
+    encoder, depth = next((choice for choice in choices if choice[1] >= look.depth), choices[-1])
     stream = output.add_stream(encoder.codec, look.rate, encoder.options, width=width, height=height)
     # Subsampled chroma needs even sizes.
     chroma = "444" if height % 2 or width % 2 or encoder is _FFV1 else "420"
@@ -156,8 +153,6 @@ def _add_video(output: Any, suffix: str, look: Look, height: int, width: int) ->
         setattr(context, tag, getattr(look, tag))
     if look.pixel_aspect:
         context.sample_aspect_ratio = look.pixel_aspect
-    if encoder is _HEVC and suffix != ".mkv":
-        context.codec_tag = "hvc1"  # the one that Apple's players accept
     return stream
 
 

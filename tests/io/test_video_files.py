@@ -75,7 +75,7 @@ def sound_of(path):
         ("a.avi", "mpeg4", {"g": "10", "bf": "2"}),
         ("b.avi", "libx264", {"g": "10", "bf": "3"}),
         ("a.h264", "libx264", {"g": "10"}),
-        ("a.webm", "libvpx-vp9", {"g": "10"}),
+        ("a.webm", "libvpx-vp9", {"g": "10", "qmax": "40"}),
     ],
 )
 def test_a_span_gives_exactly_those_frames(tmp_path, load, name, codec, options):
