@@ -1,5 +1,33 @@
-"""Multi-frame super-resolution for the CPU."""
+"""Multi-frame super-resolution for the CPU: many low-res frames in, one sharper image out."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from fastsr.errors import InputError
 
-__all__ = ["InputError"]
+if TYPE_CHECKING:
+    from fastsr.api import super_resolve
+    from fastsr.model.imaging import ImagingModel
+    from fastsr.result import Result
+    from fastsr.simulation import Simulation, simulate
+
+__all__ = ["ImagingModel", "InputError", "Result", "Simulation", "simulate", "super_resolve"]
+
+# Imported on first use, so that `fastsr --help` need not wait for Numba.
+_HOMES = {
+    "ImagingModel": "model.imaging",
+    "Result": "result",
+    "Simulation": "simulation",
+    "simulate": "simulation",
+    "super_resolve": "api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fastsr' has no attribute {name!r}")
+    return getattr(import_module(f"fastsr.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -4,10 +4,11 @@ from functools import cached_property
 from itertools import combinations_with_replacement, product
 
 import numpy as np
+from numpy import ndarray
+
 from fastsr_kernels import sampling
 from fastsr_kernels.jit import thread_count
 from fastsr_kernels.stencil import OFFSETS
-from numpy import ndarray
 
 NO_WEIGHTS = np.empty((0, 0, 0), np.float32)
 
@@ -57,4 +58,4 @@ class Sampler:
     def _bands(self) -> tuple[int, ndarray, ndarray]:
         height, threads = self.grid_shape[0], thread_count()
         band = -(-height // (threads * -(-height // (32 * threads))))
-        return band, *sampling.plan_bands(self.maps, self.flow, *self.frame_shape, height, band)
+        return band, *sampling.plan_bands(self.maps, self.flow, self.border, *self.frame_shape, height, band)

@@ -26,7 +26,11 @@ def _separable_band(
     for i in range(first, min(first + BAND, out.shape[1]), 4):
         for j in range(0, images.shape[2], LANES):
             a = b = c = d = splat(0)
-            p, q, r = load(images, (n, i + top, j)), load(images, (n, i + top + 1, j)), load(images, (n, i + top + 2, j))
+            p, q, r = (
+                load(images, (n, i + top, j)),
+                load(images, (n, i + top + 1, j)),
+                load(images, (n, i + top + 2, j)),
+            )
             for t in range(len(down)):
                 s = load(images, (n, i + top + t + 3, j))
                 a, b, c, d = a + down[t] * p, b + down[t] * q, c + down[t] * r, d + down[t] * s

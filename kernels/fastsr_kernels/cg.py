@@ -28,7 +28,9 @@ def _reduce_line(step: float, product: ndarray, inverse_diagonal: ndarray, resid
 
 
 @kernel
-def advance(step: float, turn: float, inverse_diagonal: ndarray, residual: ndarray, direction: ndarray, x: ndarray) -> None:
+def advance(
+    step: float, turn: float, inverse_diagonal: ndarray, residual: ndarray, direction: ndarray, x: ndarray
+) -> None:
     """x += step * direction; direction = inverse_diagonal * residual + turn * direction."""
     for i in prange(len(x)):
         _advance_line(step, turn, inverse_diagonal, residual, direction, x, np.int64(i))

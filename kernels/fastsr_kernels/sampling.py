@@ -1,7 +1,7 @@
 """S, which samples a grid at every frame's pixels; its transpose; and S' W S folded into a stencil.
 
-Samples within `border` of the grid's edge, or beyond it, count as zero. With a border of minus
-infinity they read the nearest edge instead.
+Samples within `border` of the grid's edge, or beyond it, count as zero. With a negative border
+they read the nearest position that far from the edge instead.
 """
 
 import numpy as np
@@ -21,7 +21,7 @@ from fastsr_kernels.simd import (
     splat,
     store,
 )
-from fastsr_kernels.spline import interpolate, is_inside, locate, split, tap_weights
+from fastsr_kernels.spline import confine, interpolate, locate, split, tap_weights
 
 STRIP = 4  # vectors; a band is visited strip by strip, so that its cells stay in cache across frames
 
@@ -39,12 +39,14 @@ def _sample_line(images: ndarray, maps: ndarray, flow: ndarray, border: float, o
     for plane in range(len(images)):
         for j in range(0, out.shape[3], LANES):
             row, column = locate(maps, flow, k, i, j)
-            inside = is_inside(row, column, images.shape[1], images.shape[2], border)
+            row, column, inside = confine(row, column, images.shape[1], images.shape[2], border)
             store(out, (plane, k, i, j), interpolate(images, plane, row, column)[0] * inside)
 
 
 @kernel
-def plan_bands(maps: ndarray, flow: ndarray, h: int, w: int, height: int, band: int) -> tuple[ndarray, ndarray]:
+def plan_bands(
+    maps: ndarray, flow: ndarray, border: float, h: int, w: int, height: int, band: int
+) -> tuple[ndarray, ndarray]:
     """Which vectors of samples touch each band of grid rows: (k, i, j) is `visits[starts[b] : starts[b + 1]]`."""
     vectors, bands = (w + LANES - 1) // LANES, (height + band - 1) // band
     reach = np.empty((len(maps) * h * vectors, 5), np.int32)
@@ -54,8 +56,9 @@ def plan_bands(maps: ndarray, flow: ndarray, h: int, w: int, height: int, band: 
         for k in range(len(maps)):
             for i in range(h):
                 for j in range(strip, min(strip + STRIP * LANES, w), LANES):
-                    top = split(locate(maps, flow, k, i, j)[0], height)[0]
-                    first, last = int(-lane_max((-0.5 - top) / band)), int(lane_max((top + 2.5) / band))
+                    row, column = locate(maps, flow, k, i, j)
+                    top = split(confine(row, column, height, height, border)[0])[0]
+                    first, last = int(-lane_max((-0.5 - top) / band)), min(int(lane_max((top + 2.5) / band)), bands - 1)
                     reach[count, 0], reach[count, 1], reach[count, 2] = k, i, j
                     reach[count, 3], reach[count, 4] = first, last
                     count += 1
@@ -92,7 +95,9 @@ def scatter(
     `weights` may be empty.
     """
     for b in prange(len(starts) - 2):
-        _scatter_band(values, weights, maps, flow, border, b * band, band, visits[starts[b] : starts[b + 1]], terms, out)
+        _scatter_band(
+            values, weights, maps, flow, border, b * band, band, visits[starts[b] : starts[b + 1]], terms, out
+        )
 
 
 @helper
@@ -115,11 +120,12 @@ def _scatter_band(
     for n in range(len(visits)):
         k, i, j = visits[n, 0], visits[n, 1], visits[n, 2]
         row, column = locate(maps, flow, k, i, j)
-        amount = load(values, (k, i, j)) * is_inside(row, column, height, width, border)
+        row, column, inside = confine(row, column, height, width, border)
+        amount = load(values, (k, i, j)) * inside
         if weights.size:
             amount *= load(weights, (k, i, j))
-        row, down = split(row, height)
-        column, right = split(column, width)
+        row, down = split(row)
+        column, right = split(column)
         row, column = minimum(maximum(row - (top - 3), 0), band + 3), column * record
         (a, b, c), (u, v, w) = tap_weights(down), tap_weights(right)
         if planes == 1:

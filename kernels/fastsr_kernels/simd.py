@@ -177,7 +177,9 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
             with inside:
                 builder.store(lanes, address, align=4)
             with edge:
-                _call(builder, f"llvm.masked.store.{_SUFFIX}.p0", ir.VoidType(), lanes, address, _INT(4), lanes_inside())
+                _call(
+                    builder, f"llvm.masked.store.{_SUFFIX}.p0", ir.VoidType(), lanes, address, _INT(4), lanes_inside()
+                )
 
     return (types.none(array, index, value), generate) if _is_plain(array) else None
 

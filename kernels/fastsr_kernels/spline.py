@@ -23,14 +23,17 @@ def locate(maps: ndarray, flow: ndarray, k: int, i: int, j: int) -> tuple[Vector
 
 
 @helper
-def is_inside(row: Vector, column: Vector, height: int, width: int, border: float) -> Vector:
-    return minimum(minimum(row, height - 1 - row), minimum(column, width - 1 - column)) > border
+def confine(row: Vector, column: Vector, height: int, width: int, border: float) -> tuple[Vector, Vector, Vector]:
+    """The position, kept `abs(border)` from the grid's edge, and 0 if that moved it and `border` is positive, else 1."""
+    inset = max(abs(border), 0.51)
+    counts = minimum(minimum(row, height - 1 - row), minimum(column, width - 1 - column)) > border
+    row, column = minimum(maximum(row, inset), height - 1 - inset), minimum(maximum(column, inset), width - 1 - inset)
+    return maximum(row, 0.51), maximum(column, 0.51), maximum(counts, border < 0)
 
 
 @helper
-def split(position: Vector, size: int) -> tuple[Vector, Vector]:
+def split(position: Vector) -> tuple[Vector, Vector]:
     """The first of the three taps, and the position's offset from the middle one."""
-    position = minimum(maximum(position, 0.5), size - 1.51)
     first = floor(position - 0.5)
     return first, position - first - 1
 
@@ -49,10 +52,10 @@ def _along(a: Vector, b: Vector, c: Vector, offset: Vector) -> tuple[Vector, Vec
 
 @helper
 def interpolate(images: ndarray, plane: int, row: Vector, column: Vector) -> tuple[Vector, Vector, Vector]:
-    """The spline's value in `images[plane]`, and its slopes downward and rightward."""
+    """The spline's value in `images[plane]`, and its slopes downward and rightward, at a confined position."""
     _, height, width = images.shape
-    top, down = split(row, height)
-    left, right = split(column, width)
+    top, down = split(row)
+    left, right = split(column)
     start = plane * height * width
     a, b, c, _ = gather_quads(images, start, top, width, left)
     upper, upper_slope = _along(a, b, c, right)

@@ -1,0 +1,1 @@
+"""Measuring what the caller did not say: motion, exposure, noise and blur."""

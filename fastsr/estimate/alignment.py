@@ -1,0 +1,170 @@
+"""Robust Gauss-Newton fits of each frame's homography, gain and offset to a template."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy import ndarray
+
+from fastsr.estimate.pyramid import SPLINE, Level
+from fastsr.model.geometry import NO_FLOW, Grid
+from fastsr_kernels import align
+from fastsr_kernels.align import PARAMETERS
+
+_PHOTOMETRY = (8, 9)
+FREE = {
+    "given": _PHOTOMETRY,
+    "translation": (2, 5, *_PHOTOMETRY),
+    "affine": (0, 1, 2, 3, 4, 5, *_PHOTOMETRY),
+    "homography": tuple(range(PARAMETERS)),
+}
+# How far each parameter may plausibly lie from rest. It decides only what the frames leave open.
+_PLAUSIBLE = np.array([0.03, 0.03, 1, 0.03, 0.03, 1, 0.005, 0.005, 0.3, 1])
+_CORRELATED = 8  # neighbouring residuals that err together
+_SETTLED = 0.02  # template pixels
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """`gains[k] * template(maps[k] @ p) + offsets[k]` predicts pixel p of frame k."""
+
+    maps: ndarray
+    gains: ndarray
+    offsets: ndarray
+
+    def __getitem__(self, frames: ndarray | list[int] | slice) -> "Alignment":
+        return Alignment(self.maps[frames], self.gains[frames], self.offsets[frames])
+
+    def __setitem__(self, frames: ndarray | list[int] | slice, other: "Alignment") -> None:
+        self.maps[frames], self.gains[frames], self.offsets[frames] = other.maps, other.gains, other.offsets
+
+    def anchored(self, reference: int, move: bool = True) -> "Alignment":
+        """Relative to the reference frame, where the template was something else."""
+        maps, gains = np.linalg.inv(self.maps[reference]) @ self.maps, self.gains / self.gains[reference]
+        return Alignment(
+            maps / maps[:, 2:, 2:] if move else self.maps, gains, self.offsets - gains * self.offsets[reference]
+        )
+
+
+def at_rest(maps: ndarray) -> Alignment:
+    return Alignment(maps.copy(), np.ones(len(maps)), np.zeros(len(maps)))
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Frames, and a picture of the reference view to hold them against."""
+
+    level: Level
+    template: ndarray  # (1, H, W); NaN where unknown
+    to_template: ndarray  # from the reference view: a scaling and a shift
+    border: float = 0.5
+    flow: ndarray = field(default_factory=lambda: NO_FLOW)
+
+    def __getitem__(self, frames: ndarray | list[int] | slice) -> "Comparison":
+        return replace(self, level=self.level[frames], flow=self.flow[frames] if self.flow.size else NO_FLOW)
+
+    def maps(self, alignment: Alignment) -> ndarray:
+        """From the level's pixels to the template's."""
+        return (self.to_template @ alignment.maps @ self.level.to_frame).astype(np.float32)
+
+    def block_sums(self, alignment: Alignment, block: int) -> ndarray:
+        """(N, blocks down, blocks across, sums); see the kernel for their meaning."""
+        values, weights = self.level.values, self.level.weights
+        out = np.empty((len(values), *(-(-size // block) for size in self.level.shape), align.SUMS), np.float32)
+        photometry = np.stack([alignment.gains, alignment.offsets], 1).astype(np.float32)
+        align.block_sums(
+            self.template, values, weights, self.maps(alignment), self.flow, photometry, self.border, block, out
+        )
+        return out
+
+
+def against_frame(level: Level, reference: int, view: Grid | None = None) -> Comparison:
+    """Smoothed against aliasing: the template less so, since reading it through the spline smooths it again."""
+    own = level[[reference]].smoothed(SPLINE)
+    template = np.where(
+        own.weights > 0.6 * np.median(own.weights[own.weights > 0].ravel()[::5] if own.weights.any() else 1),
+        own.values,
+        np.float32(np.nan),
+    )
+    to_template = np.linalg.inv(level.to_frame[reference])
+    if view is not None:
+        corners = view.corners @ to_template[:2, :2] + to_template[:2, 2]
+        (top, left), (bottom, right) = np.maximum(corners[0] - 4, 0).astype(int), (corners[3] + 6).astype(int)
+        template[:, :top] = template[:, bottom:] = template[:, :, :left] = template[:, :, right:] = np.nan
+    frames = level.smoothed()
+    frames.weights[:, [0, -1]] = frames.weights[:, :, [0, -1]] = 0  # one-sided means lie off their pixel
+    return Comparison(frames, template, to_template, 1.5)
+
+
+class Fit:
+    """The linearised problem around one alignment. Updates are small homographies of the view, scaled to -1..1."""
+
+    def __init__(self, comparisons: Sequence[Comparison], alignment: Alignment, view: Grid) -> None:
+        self.alignment = alignment
+        centre, self.radius = view.corners.mean(0), float(np.ptp(view.corners, axis=0).max()) / 2
+        self.to_unit = np.array([[1, 0, -centre[0]], [0, 1, -centre[1]], [0, 0, self.radius]]) / self.radius
+        self.from_unit = np.linalg.inv(self.to_unit)
+        system = np.zeros((len(alignment.maps), PARAMETERS + 1, PARAMETERS + 1))
+        self.sums = [each.block_sums(alignment, 8 if min(each.level.shape) >= 48 else 4) for each in comparisons]
+        for each, sums in zip(comparisons, self.sums, strict=True):
+            to_unit = self.to_unit @ np.linalg.inv(each.to_template)
+            align.normal_equations(
+                sums.reshape(len(sums), -1, align.SUMS), to_unit[[[0, 0], [1, 1]], [[0, 2], [1, 2]]], system
+            )
+
+        back = self.to_unit @ np.linalg.inv(alignment.maps) @ self.from_unit
+        self.to_rest = np.zeros((len(system), PARAMETERS))
+        self.to_rest[:, :8] = (back / back[:, 2:, 2:] - np.eye(3)).reshape(-1, 9)[:, :8]
+        self.variance = _CORRELATED * (system[:, 10, 10] + 1e-10) / (system[:, 9, 9] + 1e-3) + 1e-10
+        pull = self.variance[:, None] / _PLAUSIBLE**2
+        self.hessian = system[:, :10, :10] + pull[:, :, None] * np.eye(PARAMETERS)
+        self.gradient = system[:, :10, 10] + pull * self.to_rest.clip(-3 * _PLAUSIBLE, 3 * _PLAUSIBLE)
+
+    def steps(self, model: str) -> ndarray:
+        """The best update of each frame within `model`, which sends the other parameters to rest."""
+        free = np.array(FREE[model])
+        steps = self.to_rest * (model != "given")
+        steps[:, free] = 0
+        pushes = self.gradient - (self.hessian @ steps[..., None])[..., 0]
+        steps[:, free] = np.linalg.solve(self.hessian[:, free[:, None], free], pushes[:, free, None])[..., 0]
+        return steps
+
+    def updated(self, model: str) -> tuple[Alignment, ndarray]:
+        """The better alignment, and how far each frame moved, in frame pixels."""
+        steps, old = self.steps(model), self.alignment
+        update = np.eye(3) + np.concatenate([steps[:, :8].clip(-0.3, 0.3), 0 * steps[:, :1]], 1).reshape(-1, 3, 3)
+        maps = old.maps
+        if model != "given":
+            maps = self.from_unit @ update @ self.to_unit @ maps
+            maps /= maps[:, 2:, 2:]
+        if model in ("affine", "translation"):
+            maps[:, 2, :2] = 0
+        if model == "translation":
+            maps[:, :2, :2] = np.eye(2)
+        gains = old.gains * (1 + steps[:, 8].clip(-0.5, 1))
+        moved = np.abs(steps[:, :8]).max(1) * self.radius + np.abs(steps[:, 8])
+        return Alignment(maps, gains, old.offsets + old.gains * steps[:, 9]), moved
+
+    def simplest_model(self) -> str:
+        """The poorest model that fits the frames as well as a homography does, within their noise."""
+        best = self.steps("homography")
+        for model in ("translation", "affine"):
+            excess = self.steps(model) - best
+            cost = np.einsum("np,npq,nq->n", excess, self.hessian, excess) / self.variance
+            matters = (cost > 4) & (np.abs(excess[:, :8]).max(1) * self.radius > 0.02)
+            if np.mean(matters) < 0.2 and not (matters & (cost > 30)).any():
+                return model
+        return "homography"
+
+
+def refined(comparisons: Sequence[Comparison], alignment: Alignment, view: Grid, model: str, rounds: int) -> Alignment:
+    """Iterate until each frame settles."""
+    result, moving = alignment[np.arange(len(alignment.maps))], np.arange(len(alignment.maps))
+    for _ in range(rounds):
+        result[moving], moved = Fit(comparisons, result[moving], view).updated(model)
+        unsettled = moved > 5 * _SETTLED * comparisons[0].level.pixel
+        if not unsettled.any():
+            break
+        if not unsettled.all():
+            moving, comparisons = moving[unsettled], [each[unsettled] for each in comparisons]
+    return result

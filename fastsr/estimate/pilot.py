@@ -1,0 +1,68 @@
+"""A quick linear solve of a sample window: de-aliased but not deblurred, to measure everything else against."""
+
+import numpy as np
+from numpy import ndarray
+
+from fastsr.estimate.alignment import Comparison
+from fastsr.estimate.pyramid import Level
+from fastsr.model.blur import gaussian_psf
+from fastsr.model.geometry import Grid, Shape, shifting
+from fastsr.model.operator import Operator, margin_for
+from fastsr.scene import Scene
+from fastsr.solve.data_term import DataTerm
+from fastsr.solve.outliers import agreement_with_reference
+from fastsr_kernels.stencil import OFFSETS
+
+_NARROW_BLUR = 0.25  # low-res pixels: no camera is sharper
+_STEPS = 8
+
+
+class Pilot:
+    def __init__(self, scene: Scene, window: Grid, probe: bool) -> None:
+        """With `probe`, pure noise is solved alongside, to learn what share of the noise a fit leaves over."""
+        scale = float(np.sqrt(np.prod(window.scale)))
+        psfs = [gaussian_psf(max(_NARROW_BLUR * scale, 0.5))] * len(scene.used)
+        self.margin = margin_for(psfs)
+        self.grid = window.padded(self.margin)
+        whole = scene.cut(self.grid)
+        self.burst = burst = whole.luma
+        self.weights = agreement_with_reference(whole, self.grid, scene.noise) * (burst.valid > 0)
+        self.operator = Operator(burst.motion, burst.frame_shape, self.grid, psfs)
+        stiffness = min(0.3 * (scene.noise * scale) ** 2 / scene.energies[0], 10)
+        self._stencil = membrane(self.grid.shape, stiffness + 1e-3)
+        data = DataTerm(self.operator, burst, self.weights)
+        self.image = self._solved(data)
+        self.fused = self.operator.groups[0].blur.apply(self.image)
+        self.leftover = self._leftover(data) if probe else None
+
+    @property
+    def interior(self) -> ndarray:
+        return self.fused[0, self.margin : -self.margin, self.margin : -self.margin]
+
+    @property
+    def comparison(self) -> Comparison:
+        level = Level(self.burst.planes[0], self.weights, shifting(self.burst.origins))
+        return Comparison(
+            level, self.fused, self.grid.matrix, self.operator.groups[0].sampler.border, self.burst.motion.flow
+        )
+
+    def _solved(self, data: DataTerm) -> ndarray:
+        image = data.average()
+        data.minimise(image, self._stencil, np.ones(1), _STEPS)
+        return image
+
+    def _leftover(self, data: DataTerm) -> float:
+        noise = np.random.default_rng(0).random(self.burst.planes.shape, np.float32) - np.float32(0.5)
+        predicted = self.operator.forward(self._solved(data.with_frames(noise)))
+        weights = self.weights * (predicted[0] != 0)
+        return float(12 * np.vdot(weights, (noise - predicted) ** 2) / (weights.sum() + 1e-9))
+
+
+def membrane(shape: Shape, weight: float) -> ndarray:
+    """The stencil of `weight` times the squared first differences, down and across."""
+    stencil = np.zeros((len(OFFSETS), *shape), np.float32)
+    stencil[OFFSETS.index((0, 1)), :, :-1] = stencil[OFFSETS.index((1, 0)), :-1] = -weight
+    stencil[0] = 4 * weight
+    stencil[0, [0, -1]] -= weight
+    stencil[0, :, [0, -1]] -= weight
+    return stencil

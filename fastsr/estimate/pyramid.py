@@ -1,0 +1,74 @@
+"""Weighted stacks at several resolutions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy import ndarray
+
+from fastsr.model.geometry import NO_FLOW, Shape, zooming
+from fastsr_kernels import pyramid, sampling
+
+BOX = np.float32([0, 1, 1, 0]) / 2
+BELL = np.float32([1, 3, 3, 1]) / 8
+TENT = np.float32([1, 2, 1, 0]) / 4
+SPLINE = np.float32([1, 6, 1, 0]) / 8
+
+
+def averaged(values: ndarray, weights: ndarray, taps: ndarray, step: int = 1) -> tuple[ndarray, ndarray]:
+    """Weighted local means of an (N, h, w) stack, and their weights. A step of 2 halves the size, rounding up."""
+    means = np.empty((len(values), *(-(-size // step) for size in values.shape[1:])), np.float32)
+    totals = np.empty_like(means)
+    pyramid.average(values, weights, taps, step, means, totals)
+    return means, totals
+
+
+def resample(images: ndarray, maps: ndarray, shape: Shape) -> ndarray:
+    """Smoothly read each of N stacks (N, C, H, W) at `maps[n] @ pixel`, repeating their edges."""
+    padded = np.concatenate([images[:, :, :1], images, images[:, :, -1:]], 2)
+    padded = np.concatenate([padded[..., :1], padded, padded[..., -1:]], 3)
+    maps = np.broadcast_to(maps, (len(images), 3, 3)).astype(np.float32, order="C")
+    maps[:, :2] += maps[:, 2:]
+    out = np.empty((*images.shape[:2], 1, *shape), np.float32)
+    for n in range(len(images)):
+        sampling.sample(padded[n], maps[n : n + 1], NO_FLOW, -0.5, out[n])
+    return out[:, :, 0]
+
+
+def inpainted(values: ndarray, weights: ndarray, enough: float) -> ndarray:
+    """(C, H, W) `values`, blended into their surroundings where `weights` fall short of `enough`."""
+    if weights.min() >= enough or values.shape[1:] == (1, 1):
+        return values
+    coarse = inpainted(*averaged(values, weights, BELL, 2), enough / 16)
+    surroundings = resample(coarse[None], zooming(0.5, 0.5), (values.shape[1], values.shape[2]))[0]
+    return surroundings + np.minimum(weights * np.float32(1 / enough), 1) * (values - surroundings)
+
+
+@dataclass(frozen=True)
+class Level:
+    """The luma of every frame, or of a window of each, at some resolution."""
+
+    values: ndarray  # (N, h, w)
+    weights: ndarray
+    to_frame: ndarray  # (N, 3, 3)
+
+    @property
+    def shape(self) -> Shape:
+        return self.values.shape[1], self.values.shape[2]
+
+    @property
+    def pixel(self) -> float:
+        """In frame pixels."""
+        return float(self.to_frame[0, 0, 0])
+
+    def __getitem__(self, frames: ndarray | list[int] | slice) -> "Level":
+        return Level(self.values[frames], self.weights[frames], self.to_frame[frames])
+
+    def smoothed(self, taps: ndarray = TENT) -> "Level":
+        return Level(*averaged(self.values, self.weights, taps), self.to_frame)
+
+    def halved(self) -> "Level":
+        return Level(*averaged(self.values, self.weights, BELL, 2), self.to_frame @ zooming(2, 2))
+
+    def pyramid(self, smallest: int) -> list["Level"]:
+        """This level and its halvings, finest first, down to a shorter side of at least `smallest`."""
+        return [self, *self.halved().pyramid(smallest)] if min(self.shape) >= 2 * smallest else [self]

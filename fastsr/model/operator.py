@@ -1,0 +1,130 @@
+"""A = S B for a whole burst: the one operator behind every method."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy import ndarray
+
+from fastsr.model.blur import Blur, covariance
+from fastsr.model.geometry import Grid, Motion, Shape, project, shifting
+from fastsr.model.sampler import NO_WEIGHTS, Sampler
+from fastsr_kernels.stencil import apply_stencil
+
+_FOLDS_FROM = 3  # frames; fewer are quicker to sample and spread than to pass through a stencil
+
+
+@dataclass(frozen=True)
+class Group:
+    """Frames that share one blur."""
+
+    frames: ndarray | slice
+    blur: Blur
+    sampler: Sampler
+
+
+class Operator:
+    """From (C, H, W) images on `grid` to (C, N, h, w) frames.
+
+    `psfs` holds each frame's whole blur; frames that hold the same array share its cost. Samples whose
+    footprint leaves the grid count as zero, or with `clamp` read the nearest edge.
+    """
+
+    def __init__(
+        self, motion: Motion, frame_shape: Shape, grid: Grid, psfs: Sequence[ndarray], clamp: bool = False
+    ) -> None:
+        self.grid, self.frame_shape, self.count = grid, frame_shape, len(motion.maps)
+        self.groups = []
+        for members, psf in _share_blurs(motion, frame_shape, grid, psfs):
+            frames = slice(None) if len(members) == self.count else np.array(members)
+            blur, moved = Blur(psf), motion[frames]
+            maps = shifting(blur.shift) @ grid.matrix @ moved.maps
+            border = (blur.radius + 0.5) * (-1 if clamp else 1)
+            self.groups.append(Group(frames, blur, Sampler(maps, moved.flow, frame_shape, grid.shape, border)))
+
+    def forward(self, images: ndarray) -> ndarray:
+        if len(self.groups) == 1:
+            return self.groups[0].sampler.sample(self.groups[0].blur.apply(images))
+        out = np.empty((len(images), self.count, *self.frame_shape), np.float32)
+        for group in self.groups:
+            out[:, group.frames] = group.sampler.sample(group.blur.apply(images))
+        return out
+
+    def adjoint(self, values: ndarray, weights: ndarray = NO_WEIGHTS) -> ndarray:
+        """A' W values."""
+
+        def part(group: Group) -> ndarray:
+            own_weights = weights[group.frames] if weights.size else weights
+            spread = group.sampler.spread(np.ascontiguousarray(values[:, group.frames]), own_weights)
+            return group.blur.apply(spread, transposed=True)
+
+        return _summed(part, self.groups)
+
+    def normal(self, weights: ndarray) -> Callable[[ndarray], ndarray]:
+        """A' W A, as a function of images."""
+        parts = [_normal(group, weights[group.frames]) for group in self.groups]
+        return lambda images: _summed(lambda part: part(images), parts)
+
+
+def margin_for(psfs: Sequence[ndarray]) -> int:
+    """How far a grid must reach beyond a view for all of the view's samples to count."""
+    return max(Blur(psf).radius for psf in {id(psf): psf for psf in psfs}.values()) + 2
+
+
+def _summed(compute: Callable[..., ndarray], items: Sequence[object]) -> ndarray:
+    total = compute(items[0])
+    for item in items[1:]:
+        total += compute(item)
+    return total
+
+
+def _normal(group: Group, weights: ndarray) -> Callable[[ndarray], ndarray]:
+    blur, sampler = group.blur, group.sampler
+    if len(weights) < _FOLDS_FROM:
+        return lambda images: blur.apply(sampler.spread(sampler.sample(blur.apply(images)), weights), transposed=True)
+    stencil = sampler.fold(weights)
+
+    def apply(images: ndarray) -> ndarray:
+        out = np.empty_like(images)
+        apply_stencil(stencil, np.ones(len(images), np.float32), blur.apply(images), False, out)
+        return blur.apply(out, transposed=True)
+
+    return apply
+
+
+def _share_blurs(
+    motion: Motion, frame_shape: Shape, grid: Grid, psfs: Sequence[ndarray]
+) -> list[tuple[list[int], ndarray]]:
+    """Group the frames by their blur as the grid sees it: a frame that is far rolled or zoomed turns its PSF too."""
+    steps = np.array([[0, 0], [1, 0], [0, 1]])
+    moved = project(motion.maps, np.array(frame_shape) / 2 + steps) * grid.scale
+    turns = np.swapaxes(moved[:, 1:] - moved[:, :1], 1, 2) / grid.scale
+    groups, left = [], np.ones(len(psfs), bool)
+    while left.any():
+        first = int(left.argmax())
+        psf = psfs[first]
+        same = left & [other is psf for other in psfs]
+        alike = same & _blur_alike(psf, turns, np.eye(2))
+        if not alike.any():
+            alike = same & _blur_alike(psf, turns, turns[first])
+            alike[first], psf = True, _turned(psf, turns[first])
+        groups.append((np.flatnonzero(alike).tolist(), psf))
+        left &= ~alike
+    return groups
+
+
+def _blur_alike(psf: ndarray, turns: ndarray, turn: ndarray) -> ndarray:
+    spread = covariance(psf)
+    change = turns @ spread @ np.swapaxes(turns, 1, 2) - turn @ spread @ turn.T
+    lopsided = np.abs(psf - psf[::-1, ::-1]).sum()
+    same_moments = np.abs(change).max((1, 2)) <= 0.08 * np.trace(turn @ spread @ turn.T) + 0.02
+    return same_moments & (lopsided * np.abs(turns - turn).max((1, 2)) < 0.1)
+
+
+def _turned(psf: ndarray, turn: ndarray) -> ndarray:
+    from scipy.ndimage import affine_transform
+
+    middle, inverse = (np.array(psf.shape) - 1) / 2, np.linalg.pinv(turn)
+    radii = np.minimum(np.ceil(np.abs(turn) @ middle), 4 * middle.max() + 1).astype(int)
+    turned = affine_transform(psf, inverse, middle - inverse @ radii, tuple(2 * radii + 1), mode="grid-constant")
+    return turned * (psf.sum() / turned.sum()) if turned.sum() > 0 else psf

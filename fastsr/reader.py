@@ -1,0 +1,63 @@
+"""From stored frames to float32 planes, a window at a time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy import ndarray
+
+from fastsr.model.geometry import Shape
+from fastsr.request import Request
+from fastsr_kernels import pixels
+
+_CLIPPED_TRUST = 1e-3
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """Frame k records the scene value x as `zero + unit * (gains[k] * x + offsets[k])`, up to `white`."""
+
+    zero: float
+    unit: float
+    gains: ndarray
+    offsets: ndarray
+    trust: ndarray  # each frame's inverse noise variance, relative to the burst's
+    white: float = np.inf
+
+    def __getitem__(self, frames: ndarray | list[int] | slice) -> "Exposure":
+        return Exposure(self.zero, self.unit, self.gains[frames], self.offsets[frames], self.trust[frames], self.white)
+
+
+def read_planes(
+    request: Request, frames: Sequence[int] | ndarray, origins: ndarray, shape: Shape, exposure: Exposure
+) -> tuple[ndarray, ndarray]:
+    """Windows of `frames` in scene values, (C, N, h, w), and their weights, (N, h, w)."""
+    planes = np.empty((request.frames.shape[3], len(frames), *shape), np.float32)
+    # Subtracting before narrowing keeps small variations on a large pedestal.
+    zero = np.result_type(request.frames.dtype, np.float32).type(exposure.zero)
+    with np.errstate(all="ignore"):
+        for n, (k, (top, left)) in enumerate(zip(frames, origins.tolist(), strict=True)):
+            rows, cols = slice(top, top + shape[0]), slice(left, left + shape[1])
+            block, window = request.frames.read(int(k), rows, cols), planes[:, n]
+            np.subtract(np.asarray(block).transpose(2, 0, 1), zero, out=window)
+            if type(block) is not ndarray and np.ma.is_masked(block):
+                window[0][np.ma.getmaskarray(block).any(2)] = np.nan
+            if request.mask is not None:
+                mask = request.mask[rows, cols] if len(request.mask.shape) == 2 else request.mask[int(k), rows, cols]
+                window[0][np.asarray(mask) == 0] = np.nan
+
+    # A clipped pixel is worthless only where another frame can see beyond it.
+    white = exposure.white - exposure.zero
+    ceilings = (min(white, 1e30) / exposure.unit - exposure.offsets) / exposure.gains
+    outshone = ceilings < ceilings.max() - 0.03 * abs(ceilings.max())
+    trust = np.stack([exposure.trust, np.where(outshone, _CLIPPED_TRUST, exposure.trust)], 1)
+    weights = np.empty(planes.shape[1:], np.float32)
+    pixels.normalise(
+        planes.reshape(*planes.shape[:2], -1),
+        1 / (exposure.unit * exposure.gains),
+        -exposure.offsets / exposure.gains,
+        float(white - 1e-4 * exposure.unit),
+        trust,
+        weights.reshape(len(weights), -1),
+    )
+    return planes, weights

@@ -1,0 +1,1 @@
+"""The methods, and the parts that they are assembled from."""

@@ -1,0 +1,49 @@
+"""Which samples show the same scene as the reference."""
+
+import numpy as np
+from numpy import ndarray
+
+from fastsr.burst import Burst
+from fastsr.model.blur import smooth
+from fastsr.model.geometry import Grid
+from fastsr.model.sampler import Sampler
+from fastsr_kernels.posterior import UNJUDGED, posterior
+
+_UNSPLINE = np.array([-0.25, 1.5, -0.25])  # undoes spreading and then sampling
+_TENT = np.array([0.25, 0.5, 0.25])
+
+
+def agreement_with_reference(burst: Burst, grid: Grid, noise: float) -> ndarray:
+    """Weights from the reference frame alone, which cannot confirm a ghost. It is aliased, so only means are compared."""
+    size = np.ceil(grid.corners[3] - grid.corners[0]).astype(int) + 6
+    top, left = np.floor(grid.origin) - 3
+    view = Grid((top, left), (1, 1), (int(size[0]), int(size[1])))
+    own = burst.only([burst.reference])
+    sampler = Sampler(view.matrix @ own.motion.maps, own.motion.flow, burst.frame_shape, view.shape, 0.5)
+    known = (own.valid > UNJUDGED).astype(np.float32)
+    masks = [known * sites for sites in burst.mosaic.sites] if burst.mosaic else [known]
+    sums, counts = (
+        np.concatenate([sampler.spread(values, mask) for mask in masks]) for values in (own.planes, known[None])
+    )
+    if burst.mosaic:
+        sums, counts = smooth(sums, _TENT), smooth(counts, _TENT)
+    template = sums / np.where(counts > (0.15 if burst.mosaic else 0.5), counts, np.float32(np.nan))
+    template[:, [0, 1, -2, -1]] = template[:, :, [0, 1, -2, -1]] = np.nan
+    sampler = Sampler(view.matrix @ burst.motion.maps, burst.motion.flow, burst.frame_shape, view.shape, -0.5)
+    predicted = burst.as_recorded(sampler.sample(smooth(template, _UNSPLINE)))
+    return _judged(burst, predicted, noise * P["a_noise"], P["a_slack"], 0.0)
+
+
+def agreement_with_estimate(burst: Burst, predicted: ndarray, noise: float) -> ndarray:
+    """Weights from the current high-res estimate's predictions, which are overwritten."""
+    return _judged(burst, predicted, noise * P["b_noise"], P["b_slack"], P["b_detail"])
+
+
+def _judged(burst: Burst, predicted: ndarray, noise: float, slack: float, detail: float) -> ndarray:
+    weights = np.empty_like(burst.valid)
+    posterior(burst.planes, predicted, burst.valid, float(noise), float(slack), float(detail), weights)
+    weights[burst.reference] = burst.valid[burst.reference]
+    return weights
+
+
+P = {"a_noise": 1.5, "a_slack": 0.03, "b_noise": 2.0, "b_slack": 0.02, "b_detail": 0.3}

@@ -1,0 +1,146 @@
+"""Lucas-Kanade sums over small blocks, and the normal equations of a global fit to those blocks."""
+
+import math
+
+import numpy as np
+from numpy import ndarray
+
+from fastsr_kernels.jit import helper, kernel, prange
+from fastsr_kernels.pixels import HUGE
+from fastsr_kernels.simd import LANES, load, maximum, splat, store
+from fastsr_kernels.spline import confine, interpolate, locate
+
+# A block's weighted sums. D and R are the template's slopes down and right, and E is frame minus template.
+DD, DR, RR, D, R, ONE, DE, RE, E, EE, LEVEL, ROW, COLUMN = range(13)
+SUMS = 13
+PARAMETERS = 10  # a homography's first eight entries, gain and offset
+
+
+@kernel
+def block_sums(
+    template: ndarray,
+    values: ndarray,
+    weights: ndarray,
+    maps: ndarray,
+    flow: ndarray,
+    photometry: ndarray,
+    border: float,
+    block: int,
+    out: ndarray,
+) -> None:
+    """Compare each frame, as (values - offset) / gain, with `template` (1, H, W; NaN where unknown).
+
+    `out` is (N, blocks down, blocks across, SUMS), and `block` divides the vector's length.
+    """
+    for job in prange(len(out) * out.shape[1]):
+        _block_row(template, values, weights, maps, flow, photometry, border, block, out, np.int64(job))
+
+
+@helper
+def _block_row(
+    template: ndarray,
+    values: ndarray,
+    weights: ndarray,
+    maps: ndarray,
+    flow: ndarray,
+    photometry: ndarray,
+    border: float,
+    block: int,
+    out: ndarray,
+    job: int,
+) -> None:
+    k, b = divmod(job, out.shape[1])
+    lanes = np.empty((SUMS, LANES), np.float32)
+    for j in range(0, values.shape[2], LANES):
+        for s in range(SUMS):
+            store(lanes, (s, 0), splat(0))
+        for i in range(b * block, (b + 1) * block):
+            row, column = locate(maps, flow, k, i, j)
+            row, column, inside = confine(row, column, template.shape[1], template.shape[2], border)
+            level, down, right = interpolate(template, 0, row, column)
+            used = (level > -HUGE) * inside
+            level, down, right = maximum(level, -HUGE) * used, maximum(down, -HUGE) * used, maximum(right, -HUGE) * used
+            error = (load(values, (k, i, j)) - photometry[k, 1]) * (1 / photometry[k, 0]) - level
+            w = load(weights, (k, i, j)) * used
+            d, r, e = w * down, w * right, w * error
+            terms = (
+                d * down,
+                d * right,
+                r * right,
+                d,
+                r,
+                w,
+                d * error,
+                r * error,
+                e,
+                e * error,
+                w * level,
+                w * row,
+                w * column,
+            )
+            for s in range(SUMS):
+                store(lanes, (s, 0), load(lanes, (s, 0)) + terms[s])
+        for first in range(0, min(LANES, values.shape[2] - j), block):
+            for s in range(SUMS):
+                total = np.float32(0)
+                for lane in range(first, first + block):
+                    total += lanes[s, lane]
+                out[k, b, (j + first) // block, s] = total
+
+
+@kernel
+def normal_equations(sums: ndarray, to_unit: ndarray, out: ndarray) -> None:
+    """Add to `out` (N, 11, 11) the robust Gauss-Newton system [J e]' W [J e] for a small homography, gain and offset.
+
+    `sums` is (N, blocks, SUMS). Unit coordinates are `to_unit[:, 0] * template position + to_unit[:, 1]`.
+    Gain acts on each block's mean, where blur and noise do not bias it. out[k, 9, 9] is the total weight.
+    """
+    design, local = np.zeros((4, PARAMETERS + 1)), np.zeros((4, 4))
+    design[2, 9] = design[3, 10] = 1
+    for k in range(len(sums)):
+        typical_texture, typical_misfit = _typical(sums, k)
+        for b in range(sums.shape[1]):
+            count = sums[k, b, ONE]
+            if count < 1e-6:
+                continue
+            texture, error = (sums[k, b, DD] + sums[k, b, RR]) / count, sums[k, b, EE] / count
+            excess = error / (texture + typical_texture) / (4 * typical_misfit)
+            # The second factor mutes blocks whose only texture is noise.
+            trust = 1 / (1 + excess * excess) * (0.01 + texture**2 / (texture**2 + error**2 + 1e-30))
+            y = to_unit[0, 0] * sums[k, b, ROW] / count + to_unit[0, 1]
+            x = to_unit[1, 0] * sums[k, b, COLUMN] / count + to_unit[1, 1]
+            for axis in range(2):
+                unit, own = 1 / to_unit[axis, 0], x if axis else y
+                design[axis, 3 * axis], design[axis, 3 * axis + 1], design[axis, 3 * axis + 2] = (
+                    unit * y,
+                    unit * x,
+                    unit,
+                )
+                design[axis, 6], design[axis, 7] = -unit * own * y, -unit * own * x
+            design[2, 8] = sums[k, b, LEVEL] / count
+            entries = (DD, DR, D, DE, DR, RR, R, RE, D, R, ONE, E, DE, RE, E, EE)
+            for n in range(16):
+                local[n // 4, n % 4] = trust * sums[k, b, entries[n]]
+            for p in range(PARAMETERS + 1):
+                for m in range(4):
+                    mixed = 0.0
+                    for n in range(4):
+                        mixed += design[n, p] * local[n, m]
+                    for q in range(PARAMETERS + 1):
+                        out[k, p, q] += mixed * design[m, q]
+
+
+@helper
+def _typical(sums: ndarray, k: int) -> tuple[float, float]:
+    """A quarter of the mean squared slope, and the geometric mean over textured blocks of the squared misfit in pixels."""
+    slopes, counts = 1e-20, 1e-6
+    for b in range(sums.shape[1]):
+        slopes, counts = slopes + sums[k, b, DD] + sums[k, b, RR], counts + sums[k, b, ONE]
+    floor, logs, shares = 0.25 * slopes / counts, 0.0, 1e-20
+    for b in range(sums.shape[1]):
+        if sums[k, b, ONE] >= 1e-6:
+            slopes = sums[k, b, DD] + sums[k, b, RR]
+            padded = slopes + floor * sums[k, b, ONE]
+            logs += slopes / padded * math.log(sums[k, b, EE] / padded + 1e-6)
+            shares += slopes / padded
+    return floor, math.exp(logs / shares)
