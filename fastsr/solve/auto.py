@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastsr.scene import Scene
 from fastsr.solve.data_term import DataTerm, predict
 from fastsr.solve.outliers import agreement_with_estimate, agreement_with_reference
 from fastsr.solve.problem import Problem, Solution
@@ -13,6 +14,9 @@ _CLEAN = 0.998  # share of the weight kept, above which a second look would find
 
 @dataclass(frozen=True)
 class Auto:
+    def prepared(self, scene: Scene) -> tuple["Auto", Scene]:
+        return self, scene
+
     def solve(self, problem: Problem) -> Solution:
         scene, burst = problem.scene, problem.burst
         weights = agreement_with_reference(burst, problem.grid, scene.noise)

@@ -40,4 +40,7 @@ class Solution:
 
 
 class Method(Protocol):
+    def prepared(self, scene: Scene) -> tuple["Method", Scene]:
+        """Settle what all the tiles must share: called once, after the survey."""
+
     def solve(self, problem: Problem) -> Solution: ...
