@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Some systems ship venv without ensurepip, so the system's own pip fills the environment.
+INSTALL := $(PYTHON) -m pip --python $(BIN)/python install --quiet pip --editable
+
+.PHONY: demo test bench
+
+demo: .venv/has-fastsr
+	$(BIN)/fastsr demo --overwrite
+
+test: .venv/has-test
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/pytest
+
+bench: .venv/has-bench
+	$(BIN)/python -m bench
+
+.venv/has-fastsr: pyproject.toml | $(BIN)/python
+	$(INSTALL) .
+	touch $@
+
+.venv/has-test .venv/has-bench: .venv/has-%: pyproject.toml | $(BIN)/python
+	$(INSTALL) ".[$*]"
+	touch $@
+
+$(BIN)/python:
+	$(PYTHON) -m venv --without-pip .venv
