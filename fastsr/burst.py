@@ -37,6 +37,10 @@ class Burst:
             return replace(self, valid=self.valid * self.mosaic.sites[1], mosaic=None)
         return replace(self, planes=self.planes[:1])
 
+    def luma_of(self, image: ndarray) -> ndarray:
+        """The (1, H, W) plane of `image` that `luma` shows."""
+        return mixed(self.mosaic.to_camera[1:2], image) if self.mosaic else image[:1]
+
     def only(self, frames: list[int]) -> "Burst":
         """Some of the frames. The reference is the first of them."""
         planes = np.ascontiguousarray(self.planes[:, frames])

@@ -6,6 +6,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr.burst import Burst, Mosaic, mixed, mosaic_sites
+from fastsr.estimate.flow import detailed
 from fastsr.estimate.pyramid import resample
 from fastsr.model.geometry import NO_FLOW, Grid, Motion, Shape, project, shifting
 from fastsr.reader import Exposure, read_planes
@@ -76,10 +77,15 @@ class Scene:
         origins, shape = self._windows(grid)
         planes, valid = read_planes(self.request, self.used, origins, shape, self.exposure)
         motion = Motion(self.maps @ shifting(origins), self.flow.window(origins, shape) if self.flow else NO_FLOW)
+        mosaic = None
         if self.request.cfa:
             mosaic = Mosaic(mosaic_sites(self.request.cfa, shape), self.basis.T)
-            return Burst(planes, valid, origins, motion, self.reference, mosaic)
-        return Burst(mixed(self.basis, planes) if len(planes) > 1 else planes, valid, origins, motion, self.reference)
+        elif len(planes) > 1:
+            planes = mixed(self.basis, planes)
+        burst = Burst(planes, valid, origins, motion, self.reference, mosaic)
+        if self.flow and self.flow.grid.scale != (1, 1) and len(self.used) > 1:
+            return detailed(burst, 1 / self.flow.grid.scale[0], self.noise)
+        return burst
 
     def to_input_units(self, image: ndarray) -> ndarray:
         """(C, H, W) planes to (H, W, C) channels."""

@@ -4,6 +4,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr.estimate.alignment import Comparison
+from fastsr.estimate.flow import refined_against
 from fastsr.estimate.pyramid import Level
 from fastsr.model.blur import gaussian_psf
 from fastsr.model.geometry import Grid, Shape, shifting
@@ -33,6 +34,9 @@ class Pilot:
         data = DataTerm(self.operator, burst, self.weights)
         self.image = self._solved(data)
         self.fused = self.operator.groups[0].blur.apply(self.image)
+        self.motion = burst.motion
+        if scene.model == "flow":
+            self.motion = refined_against(burst, self.operator, self.image, scene.noise)
         self.leftover = self._leftover(data) if probe else None
 
     @property
@@ -42,9 +46,7 @@ class Pilot:
     @property
     def comparison(self) -> Comparison:
         level = Level(self.burst.planes[0], self.weights, shifting(self.burst.origins))
-        return Comparison(
-            level, self.fused, self.grid.matrix, self.operator.groups[0].sampler.border, self.burst.motion.flow
-        )
+        return Comparison(level, self.fused, self.grid.matrix, self.operator.groups[0].sampler.border, self.motion.flow)
 
     def _solved(self, data: DataTerm) -> ndarray:
         image = data.average()

@@ -5,22 +5,21 @@ from dataclasses import replace
 import numpy as np
 from numpy import ndarray
 
-from fastsr.burst import Burst
-from fastsr.estimate.alignment import Alignment, Fit, against_frame, at_rest, refined
+from fastsr.estimate.alignment import Fit, at_rest
 from fastsr.estimate.colour import binned_colours, decorrelated, luma_first, slope_covariance
 from fastsr.estimate.noise import residual_variances, spatial_noise
 from fastsr.estimate.optics import estimate_psf
 from fastsr.estimate.overview import Overview, overview
 from fastsr.estimate.pilot import Pilot
-from fastsr.estimate.pyramid import Level
+from fastsr.estimate.registration import fitted_model, luma_gain, realigned, registered
 from fastsr.estimate.selection import Selection, select
-from fastsr.model.geometry import Grid, Motion, shifting
+from fastsr.estimate.windows import sample_windows
+from fastsr.model.geometry import Grid, Motion
 from fastsr.request import Request
 from fastsr.scene import Flow, Scene
 from fastsr_kernels.align import SUMS
 
 _COARSEST = 24  # pixels on the shorter side
-_WHOLE = 128**2  # low-res pixels up to which the view is its own sample
 _NOISE_FLOOR = 1e-3  # of the contrast: no model is more exact than this
 
 
@@ -29,39 +28,10 @@ def survey(request: Request) -> Scene:
     selection = select(request, seen.level.pyramid(_COARSEST))
     scene = _first_scene(request, seen, selection)
     windows = sample_windows(request, selection.levels[0][[selection.reference]])
-    scene = _registered(scene, selection, windows)
-    scene = _with_colour_and_rough_noise(scene, windows)
+    scene = registered(_with_colour_and_rough_noise(scene, windows), selection, windows)
     pilots = [Pilot(scene, window, probe=n == 0 and request.noise is None) for n, window in enumerate(windows)]
     scene = _measured_against(scene, pilots, selection.has_features)
     return _with_blur(scene, pilots)
-
-
-def sample_windows(request: Request, reference: Level) -> list[Grid]:
-    """The whole view if it is small, else the most detailed window of each quarter."""
-    top, left, height, width = request.region
-    grid = request.grid
-    if height * width <= _WHOLE:
-        return [grid]
-    side = np.minimum(int(np.clip(192 / max(grid.scale), 32, 64)), (height, width))
-    detail = np.abs(reference.values - reference.smoothed().values)[0] * (reference.weights[0] > 0)
-    table = np.zeros(np.add(detail.shape, 1))
-    table[1:, 1:] = np.sqrt(detail).cumsum(0).cumsum(1)
-    corner, windows = reference.to_frame[0, :2, 2] - (reference.pixel - 1) / 2, []
-    for quarter in np.ndindex(2, 2):
-        shares = [np.linspace(0.03, 0.35, 5) + 0.62 * half for half in quarter]
-        rows, cols = ((shares[a] * ((height, width)[a] - side[a])).astype(int) for a in (0, 1))
-        (y0, y1), (x0, x1) = (
-            np.clip(
-                (starts + (top, left)[a] - corner[a] + [[0], [side[a]]]) / reference.pixel + [[0], [0.99]],
-                0,
-                detail.shape[a],
-            ).astype(int)
-            for a, starts in enumerate((rows, cols))
-        )
-        totals = table[y1][:, x1] - table[y0][:, x1] - table[y1][:, x0] + table[y0][:, x0]
-        i, j = np.unravel_index(totals.argmax(), totals.shape)
-        windows.append(grid.window(*(round(n) for n in np.array([rows[i], cols[j], *side]) * np.tile(grid.scale, 2))))
-    return windows
 
 
 def _first_scene(request: Request, seen: Overview, selection: Selection) -> Scene:
@@ -80,46 +50,6 @@ def _first_scene(request: Request, seen: Overview, selection: Selection) -> Scen
     return Scene(
         request, used, selection.reference, selection.dropped, exposure, model, maps, basis, flow, limits=limits
     )
-
-
-def _fitted_model(scene: Scene) -> str:
-    return "homography" if scene.model in ("auto", "flow") else scene.model
-
-
-def _realigned(scene: Scene, alignment: Alignment, luma: float = 1) -> Scene:
-    """`alignment` was fitted to frames already corrected by the scene's exposure, in a plane that is `luma` times their mean."""
-    alignment, old = alignment.anchored(scene.reference, move=scene.model != "given"), scene.exposure
-    gains, offsets = old.gains * alignment.gains, old.offsets + old.gains * alignment.offsets / luma
-    return replace(scene, maps=alignment.maps, exposure=replace(old, gains=gains, offsets=offsets, trust=gains**2))
-
-
-def _luma_scale(scene: Scene) -> float:
-    return 1 if scene.request.cfa else float(scene.basis[0].sum())
-
-
-def _registered(scene: Scene, selection: Selection, windows: list[Grid]) -> Scene:
-    """Each frame against the reference frame, from the overview's levels down to the windows' own pixels."""
-    if len(scene.used) == 1 or not selection.has_features:
-        return scene
-    view, model, reference, alignment = scene.request.grid, _fitted_model(scene), scene.reference, selection.alignment
-    if model == "given":
-        alignment = alignment.anchored(reference)
-    for level in selection.levels[-2::-1] or selection.levels:
-        alignment = refined([against_frame(level, reference, view)], alignment, view, model, rounds=6)
-    scene = _realigned(scene, replace(alignment, maps=scene.maps) if model == "given" else alignment)
-    overview_pixel = selection.levels[0].pixel
-    if model == "given" or overview_pixel <= 2:
-        return scene
-    pyramids = [_luma_level(scene.cut(window)).pyramid(16 if overview_pixel > 8 else 64) for window in windows]
-    alignment = at_rest(scene.maps)
-    for levels in list(zip(*pyramids, strict=False))[::-1]:
-        alignment = refined([against_frame(level, reference) for level in levels], alignment, view, model, rounds=4)
-    return _realigned(scene, alignment, _luma_scale(scene))
-
-
-def _luma_level(burst: Burst) -> Level:
-    level = Level(burst.planes[0], burst.valid, shifting(burst.origins))
-    return level.smoothed() if burst.mosaic else level
 
 
 def _with_colour_and_rough_noise(scene: Scene, windows: list[Grid]) -> Scene:
@@ -150,7 +80,7 @@ def _measured_against(scene: Scene, pilots: list[Pilot], has_features: bool) -> 
     if scene.model == "auto":
         scene = replace(scene, model=fit.simplest_model() if has_features else "translation")
     if has_features:
-        scene = _realigned(scene, fit.updated("given" if scene.flow else _fitted_model(scene))[0], _luma_scale(scene))
+        scene = realigned(scene, fit.updated(fitted_model(scene))[0], luma_gain(scene))
     variances = residual_variances(np.concatenate([sums.reshape(len(sums), -1, SUMS) for sums in fit.sums], 1))
     return _with_noise(scene, variances, pilots[0].leftover)
 

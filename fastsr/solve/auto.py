@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastsr.estimate.flow import refined_against
 from fastsr.scene import Scene
 from fastsr.solve.data_term import DataTerm, predict
 from fastsr.solve.outliers import agreement_with_estimate, agreement_with_reference
 from fastsr.solve.problem import Problem, Solution
 
+Q = {"again": (1, 2)}
 _CLEAN = 0.998  # share of the weight kept, above which a second look would find nothing
 
 
@@ -25,7 +27,12 @@ class Auto:
         image = data.average()
         factors = scene.request.strength * (scene.energies[0] / scene.energies) ** 0.3
         for stage, steps in enumerate((8, 6, 6, 6)):
-            if doubtful and stage == 2:
+            if stage in Q["again"] and (doubtful or scene.model == "flow"):
+                if scene.model == "flow":
+                    problem = problem.moved(
+                        refined_against(burst.luma, problem.operator, burst.luma_of(image), scene.noise)
+                    )
+                    burst = problem.burst
                 weights = agreement_with_estimate(burst, predict(problem.operator, burst, image), scene.noise)
                 data = DataTerm(problem.operator, burst, weights)
             data.minimise(image, _tv(image, scene.noise), factors, steps)
