@@ -6,18 +6,19 @@ from typing import TYPE_CHECKING, Any
 from fastsr.errors import InputError
 
 if TYPE_CHECKING:
-    from fastsr.api import super_resolve
+    from fastsr.api import register, super_resolve
     from fastsr.model.imaging import ImagingModel
     from fastsr.result import Result
     from fastsr.simulation import Simulation, simulate
 
-__all__ = ["ImagingModel", "InputError", "Result", "Simulation", "simulate", "super_resolve"]
+__all__ = ["ImagingModel", "InputError", "Result", "Simulation", "register", "simulate", "super_resolve"]
 
 # Imported on first use, so that `fastsr --help` need not wait for Numba.
 _HOMES = {
     "ImagingModel": "model.imaging",
     "Result": "result",
     "Simulation": "simulation",
+    "register": "api",
     "simulate": "simulation",
     "super_resolve": "api",
 }

@@ -1,25 +1,116 @@
 """What users call."""
 
+import time
 from typing import Any
 
-import numpy as np
+from numpy import ndarray
 
+from fastsr.canvas import Canvas
 from fastsr.estimate.survey import survey
-from fastsr.io import open_frames
+from fastsr.evidence import public_motion
+from fastsr.io import Source, open_frames
+from fastsr.job import Job, output_dtype
+from fastsr.progress import Progress, reporting
 from fastsr.request import Request
 from fastsr.result import Result
 from fastsr.solve.methods import method_for
-from fastsr.tiling import solve_tile, tiles
+from fastsr.workers import check_client
 
 
-def super_resolve(frames: Any, scale: Any = 2, *, method: Any = "auto", dtype: Any = None, **keywords: Any) -> Result:
-    """Merge many low-res frames of one scene into one sharper, larger image."""
-    solver, request = method_for(method), Request.checked(open_frames(frames), scale, **keywords)
-    scene = survey(request)
-    image = np.empty((*request.grid.shape, request.channels), dtype or request.frames.dtype)
-    for tile in tiles(scene):
-        block, solution = solve_tile(scene, solver, tile)
-        if image.dtype.kind in "ui":
-            block = np.rint(block).clip(np.iinfo(image.dtype).min, np.iinfo(image.dtype).max)
-        image[tile.top : tile.top + tile.height, tile.left : tile.left + tile.width] = block
-    return Result(image if request.frames.has_channel_axis or request.cfa else image[..., 0], scene, solution)
+def super_resolve(
+    frames: Source,
+    scale: float | tuple[float, float] = 2,
+    *,
+    method: Any = "auto",
+    reference: int | None = None,
+    motion: Any = "auto",
+    psf: Any = None,
+    noise: float | None = None,
+    levels: tuple[float, float] | None = None,
+    strength: float = 1,
+    mask: Any = None,
+    cfa: str | None = None,
+    roi: tuple[int, int, int, int] | None = None,
+    span: slice | None = None,
+    dtype: Any = None,
+    out: Any = None,
+    overwrite: bool = False,
+    client: Any = None,
+    progress: Progress = False,
+) -> Result:
+    """Merge many low-res frames of one scene into one sharper, larger image.
+
+    What is left at its default is estimated from the frames. Coordinates are (row, col), in low-res pixels.
+
+    Args:
+        frames: An (N, h, w) or (N, h, w, C) array (a memmap, zarr or dask array too), a sequence of arrays or
+            paths, a folder, a glob, a stack or a video file.
+        scale: Any number from 1 to 8, or a (rows, cols) pair. 1 deblurs and denoises.
+        method: "auto", "em", "mdl", "lbmap", "hmrf", "gmrf", "btv", "fuse", or the dataclass that holds one
+            method's own parameters.
+        reference: The frame whose view the output shows. Default: the middle one, or the nearest sound one.
+        motion: "auto", "translation", "affine", "homography" or "flow"; or known motion from each frame to the
+            reference, as (N, 2) shifts, (N, 3, 3) matrices or (N, h, w, 2) displacements.
+        psf: The camera's whole blur on the high-res grid, as a Gaussian sigma or a 2-D kernel; shake is estimated
+            on top of it. (N, k, k) kernels give each frame's whole blur.
+        noise: Its standard deviation, in the input's units.
+        levels: (black, white), where the sensor clips. Default: the file's metadata, or a pile-up of values.
+        strength: Multiplies the prior's weight. 0 is maximum likelihood.
+        mask: (N, h, w) or (h, w) booleans, true where a pixel is valid. NaN is invalid by itself.
+        cfa: "RGGB", "BGGR", "GRBG" or "GBRG": the frames are Bayer mosaics and the output is RGB.
+        roi: (top, left, height, width) in the reference frame. The cost follows its area.
+        span: The frames to use, such as `slice(100, 130)`. Every other index counts from its start.
+        dtype: Of the output, which stays in the input's units. Default: the input's. "float32" keeps the
+            precision that stacking gains; integers are rounded and clipped.
+        out: An array-like, or a .npy, .tif or .zarr path, to stream the result into. An interrupted .zarr resumes.
+        overwrite: Whether `out` may replace a file that exists.
+        client: A `distributed.Client` whose workers solve the tiles.
+        progress: True for a bar with the time left, or a function of (tiles done, tiles in all).
+
+    Raises:
+        InputError: If an argument makes no sense, or the result cannot be held or written.
+    """
+    started = time.perf_counter()
+    settings = {
+        "reference": reference,
+        "motion": motion,
+        "psf": psf,
+        "noise": noise,
+        "levels": levels,
+        "strength": strength,
+        "mask": mask,
+        "cfa": cfa,
+        "roi": roi,
+    }
+    solver = method_for(method)
+    check_client(client)
+    request = Request.checked(open_frames(frames, span), scale, **settings)
+    canvas = Canvas(request, output_dtype(request, dtype, out), out, overwrite)
+    with reporting(progress, canvas.tile_count, "tile") as advance:
+        solver, scene = solver.prepared(survey(request))
+        job = Job(scene, solver, canvas.dtype)
+        image, evidence = canvas.filled(job, client, advance)
+    settings = {"scale": scale, "method": method, **settings, "span": span, "dtype": dtype}
+    return Result(image, job, evidence, settings, time.perf_counter() - started, canvas.path)
+
+
+def register(
+    frames: Source,
+    *,
+    reference: int | None = None,
+    motion: str = "auto",
+    levels: tuple[float, float] | None = None,
+    mask: Any = None,
+    cfa: str | None = None,
+    roi: tuple[int, int, int, int] | None = None,
+    span: slice | None = None,
+) -> ndarray:
+    """Measure how the frames moved, without merging them. The keywords are those of `super_resolve`.
+
+    Returns (N, 3, 3) matrices from (row, col, 1) in each frame to the reference, or (N, h, w, 2) displacements
+    if the scene needs flow. Either can be passed as `motion`. A frame that cannot be placed is left at rest.
+    """
+    request = Request.checked(
+        open_frames(frames, span), reference=reference, motion=motion, levels=levels, mask=mask, cfa=cfa, roi=roi
+    )
+    return public_motion(survey(request))

@@ -1,16 +1,13 @@
 """The same solve over space: a large output is solved in overlapping tiles."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import product
 
-import numpy as np
-from numpy import ndarray
-
+from fastsr.model.geometry import Grid, Shape
 from fastsr.model.operator import margin_for
 from fastsr.scene import Scene
-from fastsr.solve.problem import Method, Problem, Solution
 
-_SIDE = 512  # output pixels
+_SIDE = 576  # output pixels, at most
 _HALO = 12
 
 
@@ -21,18 +18,31 @@ class Tile:
     height: int
     width: int
 
+    def margin(self, scene: Scene) -> int:
+        """How far beyond its own pixels the tile is solved."""
+        return margin_for(scene.psfs) + (0 if (self.height, self.width) == scene.request.grid.shape else _HALO)
 
-def tiles(scene: Scene) -> list[Tile]:
-    rows, cols = (np.linspace(0, size, -(-size // (_SIDE + 64)) + 1).astype(int) for size in scene.request.grid.shape)
-    spans = [list(zip(edges[:-1].tolist(), np.diff(edges).tolist(), strict=True)) for edges in (rows, cols)]
-    return [Tile(top, left, height, width) for (top, height), (left, width) in product(*spans)]
+    def grid(self, scene: Scene) -> Grid:
+        return scene.request.grid.window(self.top, self.left, self.height, self.width)
 
 
-def solve_tile(scene: Scene, method: Method, tile: Tile) -> tuple[ndarray, Solution]:
-    """The tile as (H, W, C) floats in the input's units, and the solution that it was cropped from."""
-    grid = scene.request.grid
-    margin = margin_for(scene.psfs) + (0 if (tile.height, tile.width) == grid.shape else _HALO)
-    solution = method.solve(
-        Problem.cut(scene, grid.window(tile.top, tile.left, tile.height, tile.width).padded(margin))
-    )
-    return scene.to_input_units(solution.image[:, margin:-margin, margin:-margin]), solution
+@dataclass(frozen=True)
+class Tiling:
+    """A regular lattice, so that each tile is one chunk of a stored output."""
+
+    shape: Shape
+    chunk: Shape
+
+    @classmethod
+    def of(cls, shape: Shape) -> "Tiling":
+        rows, cols = (-(-size // -(-size // _SIDE)) for size in shape)
+        return cls(shape, (rows, cols))
+
+    def __len__(self) -> int:
+        return -(-self.shape[0] // self.chunk[0]) * -(-self.shape[1] // self.chunk[1])
+
+    def __iter__(self) -> Iterator[Tile]:
+        (height, width), (rows, cols) = self.shape, self.chunk
+        for top in range(0, height, rows):
+            for left in range(0, width, cols):
+                yield Tile(top, left, min(rows, height - top), min(cols, width - left))

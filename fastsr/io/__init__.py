@@ -4,7 +4,7 @@ from fastsr.io.frames import Frames
 from fastsr.io.listing import from_shell
 from fastsr.io.metadata import Metadata
 from fastsr.io.output import check_output, check_video_output, replacing, save_image, write_video
-from fastsr.io.sinks import Sink, open_sink
+from fastsr.io.sinks import Sink, check_sink, open_sink, view_output
 from fastsr.io.sources import Source, count_frames, open_frames, stream_frames
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "Sink",
     "Source",
     "check_output",
+    "check_sink",
     "check_video_output",
     "count_frames",
     "from_shell",
@@ -21,5 +22,6 @@ __all__ = [
     "replacing",
     "save_image",
     "stream_frames",
+    "view_output",
     "write_video",
 ]

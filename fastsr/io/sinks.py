@@ -3,7 +3,7 @@
 import os
 import shutil
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,9 +11,18 @@ from typing import Any
 import numpy as np
 
 from fastsr.errors import InputError
-from fastsr.io.formats import NUMPY, TIFF, ZARR, format_of
+from fastsr.io.formats import NUMPY, TIFF, ZARR, Format, format_of, reading
 from fastsr.io.metadata import Metadata
-from fastsr.io.output import ZARR_FINGERPRINT, ZARR_FINISHED, as_path, check_target, fitting, replacing, writing
+from fastsr.io.output import (
+    ZARR_FINGERPRINT,
+    ZARR_FINISHED,
+    as_path,
+    check_output,
+    check_target,
+    fitting,
+    replacing,
+    writing,
+)
 
 
 class Sink:
@@ -73,7 +82,7 @@ class _ZarrSink(Sink):
         return self._marker(top, left).exists()
 
     def view(self) -> Any:
-        return ZARR.load(self._path).open_array(self._path)
+        return view_output(self._path, self.shape)
 
     def _put(self, top: int, left: int, block: np.ndarray) -> None:
         with writing(self._path):
@@ -82,6 +91,31 @@ class _ZarrSink(Sink):
 
     def _marker(self, top: int, left: int) -> Path:
         return (self._path / ZARR_FINGERPRINT).with_name(f"{top}-{left}")
+
+
+def check_sink(
+    out: Any, shape: tuple[int, ...], dtype: np.dtype, *, inputs: Iterable[Path] = (), overwrite: bool = False
+) -> None:
+    """Refuse, before the work starts, an output that cannot or must not be streamed into."""
+    if isinstance(out, str | os.PathLike):
+        _streamed_format(as_path(out))
+        check_output(out, shape, dtype, inputs=inputs, overwrite=overwrite)
+    else:
+        _check_array(out, shape, dtype)
+
+
+def view_output(path: Path, shape: tuple[int, ...]) -> Any:
+    """A file that was streamed into, as an array that is read lazily."""
+    kind = _streamed_format(path)
+    with reading(path):
+        return kind.load(path).open_array(path) if kind is ZARR else kind.load(path).view(path, shape)
+
+
+def _streamed_format(path: Path) -> Format:
+    kind = format_of(path)
+    if kind is None or kind not in (NUMPY, TIFF, ZARR):
+        raise InputError(f"{path}: cannot stream into '{path.suffix}'; use .npy, .tif or .zarr")
+    return kind
 
 
 @contextmanager
@@ -95,9 +129,7 @@ def open_sink(
         yield _LocalSink(tuple(out.shape), dtype, lambda *placed: _assign(out, *placed), lambda: out)
         return
     path = as_path(out).absolute()
-    kind = format_of(path)
-    if kind is None or kind not in (NUMPY, TIFF, ZARR):
-        raise InputError(f"{out}: cannot stream into '{path.suffix}'; use .npy, .tif or .zarr")
+    kind = _streamed_format(path)
     module = kind.load(path)
     check_target(path, (), overwrite=True, is_zarr=kind is ZARR)
     if kind is ZARR:
@@ -108,7 +140,7 @@ def open_sink(
     with replacing(path) as draft:
         with writing(path):
             canvas = module.Canvas(draft, shape, dtype, fitting(meta, shape))
-        yield _LocalSink(shape, dtype, writing(path)(canvas.put), lambda: module.view(path, shape))
+        yield _LocalSink(shape, dtype, writing(path)(canvas.put), lambda: view_output(path, shape))
 
 
 def _prepare_zarr(

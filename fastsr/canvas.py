@@ -1,0 +1,49 @@
+"""The output of one call: refused at once if it cannot be held, then filled tile by tile."""
+
+import math
+import os
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from fastsr import limits
+from fastsr.evidence import Evidence
+from fastsr.io import check_sink, open_sink
+from fastsr.io.output import as_path
+from fastsr.job import Job
+from fastsr.progress import Advance
+from fastsr.request import Request
+from fastsr.tiling import Tiling
+from fastsr.workers import solve_tiles
+
+
+class Canvas:
+    def __init__(self, request: Request, dtype: np.dtype, out: Any = None, overwrite: bool = False) -> None:
+        self.shape, self.dtype, self._out = output_shape(request), dtype, out
+        self.path = as_path(out).absolute() if isinstance(out, str | os.PathLike) else None
+        self._tiling = Tiling.of(request.grid.shape)
+        self.tile_count = len(self._tiling)
+        if out is None:
+            limits.check_memory(math.prod(self.shape) * dtype.itemsize)
+        else:
+            check_sink(out, self.shape, dtype, inputs=request.frames.paths, overwrite=overwrite)
+
+    def filled(self, job: Job, client: Any, advance: Advance) -> tuple[Any, list[Evidence]]:
+        """The image, lazy if it was streamed, and what its tiles found."""
+        out = np.empty(self.shape, self.dtype) if self._out is None else self._out
+        evidence = []
+        with open_sink(out, self.shape, self.dtype, self._tiling.chunk, job.metadata, os.urandom(16).hex()) as sink:
+            tiles = [tile for tile in self._tiling if not sink.has(tile.top, tile.left)]
+            for _ in range(self.tile_count - len(tiles)):
+                advance()
+            with closing(solve_tiles(job, tiles, sink, client)) as finished:
+                for each in finished:
+                    evidence.append(each)
+                    advance()
+        return sink.view(), sorted(evidence, key=lambda each: (each.tile.top, each.tile.left))
+
+
+def output_shape(request: Request) -> tuple[int, ...]:
+    has_channel_axis = request.frames.has_channel_axis or request.cfa
+    return (*request.grid.shape, request.channels) if has_channel_axis else request.grid.shape
