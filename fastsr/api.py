@@ -7,7 +7,7 @@ from numpy import ndarray
 
 from fastsr.canvas import Canvas
 from fastsr.estimate.survey import survey
-from fastsr.evidence import public_motion
+from fastsr.findings import public_motion
 from fastsr.io import Source, open_frames
 from fastsr.job import Job, output_dtype
 from fastsr.progress import Progress, reporting
@@ -89,9 +89,9 @@ def super_resolve(
     with reporting(progress, canvas.tile_count, "tile") as advance:
         solver, scene = solver.prepared(survey(request))
         job = Job(scene, solver, canvas.dtype)
-        image, evidence = canvas.filled(job, client, advance)
+        image, findings = canvas.filled(job, client, advance)
     settings = {"scale": scale, "method": method, **settings, "span": span, "dtype": dtype}
-    return Result(image, job, evidence, settings, time.perf_counter() - started, canvas.path)
+    return Result(image, job, findings, settings, time.perf_counter() - started, canvas.path)
 
 
 def register(

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from fastsr import limits
-from fastsr.evidence import Evidence
+from fastsr.findings import Findings
+from fastsr.fingerprint import fingerprint
 from fastsr.io import check_sink, open_sink
+from fastsr.io.formats import ZARR, format_of
 from fastsr.io.output import as_path
 from fastsr.job import Job
 from fastsr.progress import Advance
@@ -29,19 +31,23 @@ class Canvas:
         else:
             check_sink(out, self.shape, dtype, inputs=request.frames.paths, overwrite=overwrite)
 
-    def filled(self, job: Job, client: Any, advance: Advance) -> tuple[Any, list[Evidence]]:
+    def filled(self, job: Job, client: Any, advance: Advance) -> tuple[Any, list[Findings]]:
         """The image, lazy if it was streamed, and what its tiles found."""
         out = np.empty(self.shape, self.dtype) if self._out is None else self._out
-        evidence = []
-        with open_sink(out, self.shape, self.dtype, self._tiling.chunk, job.metadata, os.urandom(16).hex()) as sink:
-            tiles = [tile for tile in self._tiling if not sink.has(tile.top, tile.left)]
-            for _ in range(self.tile_count - len(tiles)):
-                advance()
+        stamp = fingerprint(job) if self.path and format_of(self.path) is ZARR else ""
+        findings, tiles = [], []
+        with open_sink(out, self.shape, self.dtype, self._tiling.chunk, job.metadata, stamp) as sink:
+            for tile in self._tiling:
+                if sink.has(tile.top, tile.left):
+                    findings.append(Findings.from_bytes(tile, sink.note(tile.top, tile.left)))
+                    advance()
+                else:
+                    tiles.append(tile)
             with closing(solve_tiles(job, tiles, sink, client)) as finished:
                 for each in finished:
-                    evidence.append(each)
+                    findings.append(each)
                     advance()
-        return sink.view(), sorted(evidence, key=lambda each: (each.tile.top, each.tile.left))
+        return sink.view(), sorted(findings, key=lambda each: (each.tile.top, each.tile.left))
 
 
 def output_shape(request: Request) -> tuple[int, ...]:

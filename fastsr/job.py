@@ -9,7 +9,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr.errors import InputError
-from fastsr.evidence import Evidence
+from fastsr.findings import Findings
 from fastsr.io import Metadata, Sink
 from fastsr.request import Request
 from fastsr.scene import Scene
@@ -39,14 +39,14 @@ class Job:
         values = self.scene.to_input_units(solution.image[:, margin:-margin, margin:-margin])
         return cast(self.metadata.finish(values), self.dtype)
 
-    def run(self, tile: Tile, sink: Sink | None) -> tuple[Evidence, ndarray | None]:
+    def run(self, tile: Tile, sink: Sink | None) -> tuple[Findings, ndarray | None]:
         """Solve a tile. Its pixels go into `sink`, or back to the caller if there is none."""
         solution = self.method.solve(self.problem(tile))
-        evidence, pixels = Evidence.of(tile, solution), self.pixels(tile, solution)
+        findings, pixels = Findings.of(tile, solution), self.pixels(tile, solution)
         if sink is None:
-            return evidence, pixels
-        sink.write(tile.top, tile.left, pixels)
-        return evidence, None
+            return findings, pixels
+        sink.write(tile.top, tile.left, pixels, findings.to_bytes() if sink.resumes else b"")
+        return findings, None
 
 
 def cast(values: ndarray, dtype: np.dtype) -> ndarray:

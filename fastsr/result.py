@@ -12,7 +12,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr import limits
-from fastsr.evidence import Evidence, convergence, public_motion, public_weights, weight_step
+from fastsr.findings import Findings, convergence, public_motion, public_weights, weight_step
 from fastsr.io import Frames, Metadata, check_output, save_image, view_output
 from fastsr.io.depth import display_range, to_depth
 from fastsr.io.output import PathLike
@@ -36,14 +36,14 @@ class Result:
         self,
         image: Any,
         job: Job,
-        evidence: Sequence[Evidence],
+        findings: Sequence[Findings],
         keywords: dict[str, Any],
         seconds: float,
         path: Path | None = None,
     ) -> None:
         self.image, self.seconds, self.path = image, seconds, path
         self.method, self.metadata = job.method, job.metadata
-        self._job, self._evidence, self._keywords = job, evidence, keywords
+        self._job, self._findings, self._keywords = job, findings, keywords
 
     @property
     def scene(self) -> Scene:
@@ -82,7 +82,7 @@ class Result:
     @cached_property
     def motion(self) -> ndarray:
         """(N, 3, 3) matrices to the reference, or (N, h, w, 2) displacements under flow. Dropped frames are at rest."""
-        return public_motion(self.scene, self._evidence)
+        return public_motion(self.scene, self._findings)
 
     @property
     def psf(self) -> ndarray:
@@ -111,7 +111,7 @@ class Result:
 
         Past 8 million pixels in all, only every `weight_step`-th row and column is kept.
         """
-        return public_weights(self.scene, self._evidence)
+        return public_weights(self.scene, self._findings)
 
     @property
     def weight_step(self) -> int:
@@ -140,7 +140,7 @@ class Result:
     @property
     def convergence(self) -> tuple[float, ...]:
         """The rms change of the image in each round, in noise levels."""
-        return convergence(self._evidence)
+        return convergence(self._findings)
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -74,7 +74,7 @@ class Scene:
 
     def cut(self, grid: Grid) -> Burst:
         """Read what each frame shows of `grid`."""
-        origins, shape = self._windows(grid)
+        origins, shape = self.windows(grid)
         planes, valid = read_planes(self.request, self.used, origins, shape, self.exposure)
         motion = Motion(self.maps @ shifting(origins), self.flow.window(origins, shape) if self.flow else NO_FLOW)
         mosaic = None
@@ -95,7 +95,7 @@ class Scene:
             np.clip(channels, *self.limits) * exact(self.exposure.unit) + exact(self.exposure.zero), 0, -1
         )
 
-    def _windows(self, grid: Grid) -> tuple[ndarray, Shape]:
+    def windows(self, grid: Grid) -> tuple[ndarray, Shape]:
         """Windows of one size that hold the grid. They start on even pixels, which keeps a mosaic's pattern."""
         frame = np.array(self.request.frames.shape[1:3])
         corners = project(np.linalg.inv(self.maps), grid.corners)

@@ -29,16 +29,22 @@ class Sink:
     """Takes (h, w) or (h, w, C) blocks in any order, from any thread."""
 
     shared = False  # whether a pickled copy may be written from another process
+    resumes = False  # whether finished blocks outlive the run
 
     def __init__(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
         self.shape, self.dtype = shape, dtype
 
-    def write(self, top: int, left: int, block: np.ndarray) -> None:
+    def write(self, top: int, left: int, block: np.ndarray, note: bytes = b"") -> None:
+        """A sink that resumes keeps the `note` with the block."""
         self._put(top, left, np.asarray(block, self.dtype).reshape(block.shape[:2] + self.shape[2:]))
 
     def has(self, top: int, left: int) -> bool:
         """Whether an earlier run with the same fingerprint finished this block."""
         return False
+
+    def note(self, top: int, left: int) -> bytes:
+        """What was written with a block that it has."""
+        raise NotImplementedError
 
     def view(self) -> Any:
         """The finished output, as an array that is read lazily."""
@@ -70,24 +76,31 @@ class _LocalSink(Sink):
 
 
 class _ZarrSink(Sink):
-    """Leaves an empty file for each finished block, so that a later run can skip it."""
+    """Leaves a file for each finished block, so that a later run can skip it."""
 
-    shared = True
+    shared = resumes = True
 
     def __init__(self, path: Path, shape: tuple[int, ...], dtype: np.dtype) -> None:
         super().__init__(shape, dtype)
         self._path, self._array = path, ZARR.load(path).open_array(path, "r+")
 
+    def write(self, top: int, left: int, block: np.ndarray, note: bytes = b"") -> None:
+        with writing(self._path):
+            super().write(top, left, block)
+            with replacing(self._marker(top, left)) as draft:
+                draft.write_bytes(note)
+
     def has(self, top: int, left: int) -> bool:
         return self._marker(top, left).exists()
+
+    def note(self, top: int, left: int) -> bytes:
+        return self._marker(top, left).read_bytes()
 
     def view(self) -> Any:
         return view_output(self._path, self.shape)
 
     def _put(self, top: int, left: int, block: np.ndarray) -> None:
-        with writing(self._path):
-            _assign(self._array, top, left, block)
-            self._marker(top, left).touch()
+        _assign(self._array, top, left, block)
 
     def _marker(self, top: int, left: int) -> Path:
         return (self._path / ZARR_FINGERPRINT).with_name(f"{top}-{left}")

@@ -1,5 +1,6 @@
 """What the tiles learn about the frames, kept small, and put together only when it is asked for."""
 
+import io
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,7 +23,7 @@ def weight_step(scene: Scene) -> int:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Findings:
     """One tile's. Per-frame fields follow the scene's `used`, and cover the windows that the tile read."""
 
     tile: Tile
@@ -32,12 +33,22 @@ class Evidence:
     changes: tuple[float, ...]
 
     @classmethod
-    def of(cls, tile: Tile, solution: Solution) -> "Evidence":
+    def of(cls, tile: Tile, solution: Solution) -> "Findings":
         burst, step = solution.problem.burst, weight_step(solution.problem.scene)
         posteriors = burst.valid[:, ::step, ::step] + np.float32(1e-30)
         np.divide(solution.weights[:, ::step, ::step], posteriors, out=posteriors)
         motion = burst.motion if step == 1 else Motion(burst.motion.maps)
         return cls(tile, burst.origins, motion, posteriors, solution.changes)
+
+    def to_bytes(self) -> bytes:
+        file = io.BytesIO()
+        np.savez(file, self.origins, self.motion.maps, self.motion.flow, self.posteriors, self.changes)
+        return file.getvalue()
+
+    @classmethod
+    def from_bytes(cls, tile: Tile, stored: bytes) -> "Findings":
+        origins, maps, flow, posteriors, changes = np.load(io.BytesIO(stored)).values()
+        return cls(tile, origins, Motion(maps, flow), posteriors, tuple(changes.tolist()))
 
     def paste(self, scene: Scene, values: ndarray, into: ndarray) -> None:
         """Copy the samples that this tile answers for: those that see it, or that lie off the output beside it."""
@@ -52,24 +63,24 @@ class Evidence:
             into[k, top : top + shape[0], left : left + shape[1]][own] = values[n][own]
 
 
-def public_weights(scene: Scene, evidence: Sequence[Evidence]) -> ndarray:
+def public_weights(scene: Scene, findings: Sequence[Findings]) -> ndarray:
     count, height, width, _ = scene.request.frames.shape
     step = weight_step(scene)
     shape = count, -(-height // step), -(-width // step)
     limits.check_memory(4 * math.prod(shape), "weights: the array", "crop the frames rather than use roi")
     weights = np.zeros(shape, np.float32)
-    for each in evidence:
+    for each in findings:
         each.paste(scene, each.posteriors.clip(0, 1), weights)
     return weights
 
 
-def public_motion(scene: Scene, evidence: Sequence[Evidence] = ()) -> ndarray:
+def public_motion(scene: Scene, findings: Sequence[Findings] = ()) -> ndarray:
     """The scene's, as far as the tiles refined it."""
     count, height, width, _ = scene.request.frames.shape
     if scene.flow is None:
         maps = np.tile(np.eye(3), (count, 1, 1))
-        whole = len(evidence) == 1 and (evidence[0].tile.height, evidence[0].tile.width) == scene.request.grid.shape
-        maps[scene.used] = evidence[0].motion.maps @ shifting(-evidence[0].origins) if whole else scene.maps
+        whole = len(findings) == 1 and (findings[0].tile.height, findings[0].tile.width) == scene.request.grid.shape
+        maps[scene.used] = findings[0].motion.maps @ shifting(-findings[0].origins) if whole else scene.maps
         return maps / maps[:, 2:, 2:]
     limits.check_memory((8 * count + 80) * height * width, "motion: the dense flow", "use fewer or smaller frames")
     displacements = np.zeros((count, height, width, 2), np.float32)
@@ -77,16 +88,16 @@ def public_motion(scene: Scene, evidence: Sequence[Evidence] = ()) -> ndarray:
         own = scene.only([n])
         flow = own.flow.window(np.zeros((1, 2), int), (height, width)) if own.flow else NO_FLOW
         displacements[k] = Motion(own.maps, flow).displacements((height, width))[0]
-    for each in evidence:
+    for each in findings:
         if each.motion.flow.size:
             own_pixels = each.motion.displacements(each.motion.flow.shape[2:]) - each.origins[:, None, None]
             each.paste(scene, own_pixels, displacements)
     return displacements
 
 
-def convergence(evidence: Sequence[Evidence]) -> tuple[float, ...]:
+def convergence(findings: Sequence[Findings]) -> tuple[float, ...]:
     """Each round's rms change over the tiles that took it."""
-    rounds = range(max((len(each.changes) for each in evidence), default=0))
+    rounds = range(max((len(each.changes) for each in findings), default=0))
     return tuple(
-        float(np.sqrt(np.mean([each.changes[n] ** 2 for each in evidence if n < len(each.changes)]))) for n in rounds
+        float(np.sqrt(np.mean([each.changes[n] ** 2 for each in findings if n < len(each.changes)]))) for n in rounds
     )
