@@ -1,6 +1,6 @@
 """A = S B for a whole burst: the one operator behind every method."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,45 +9,63 @@ from numpy import ndarray
 from fastsr.model.blur import Blur, covariance
 from fastsr.model.geometry import Grid, Motion, Shape, project, shifting
 from fastsr.model.sampler import NO_WEIGHTS, Sampler
+from fastsr.model.shake import Shake, factors
 from fastsr_kernels.stencil import apply_stencil
+
+Linear = Callable[[ndarray], ndarray]
 
 _FOLDS_FROM = 3  # frames; fewer are quicker to sample and spread than to pass through a stencil
 
 
 @dataclass(frozen=True)
 class Group:
-    """Frames that share one blur."""
+    """Frames that share one blur. Groups that differ only in their shake hold the same `blur`."""
 
     frames: ndarray | slice
     blur: Blur
+    shake: Shake | None
     sampler: Sampler
+
+    def shaken(self, images: ndarray, transposed: bool = False) -> ndarray:
+        return self.shake.apply(images, transposed) if self.shake else images
 
 
 class Operator:
     """From (C, H, W) images on `grid` to (C, N, h, w) frames.
 
-    `psfs` holds each frame's whole blur; frames that hold the same array share its cost. Samples whose
-    footprint leaves the grid count as zero, or with `clamp` read the nearest edge.
+    `psfs` holds each frame's whole blur; frames that hold the same array share its cost, and those from
+    `shaken_psfs` share the camera's part. Samples whose footprint leaves the grid count as zero, or with
+    `clamp` read the nearest edge.
     """
 
     def __init__(
         self, motion: Motion, frame_shape: Shape, grid: Grid, psfs: Sequence[ndarray], clamp: bool = False
     ) -> None:
         self.grid, self.frame_shape, self.count = grid, frame_shape, len(motion.maps)
-        self.groups = []
-        for members, psf in _share_blurs(motion, frame_shape, grid, psfs):
-            frames = slice(None) if len(members) == self.count else np.array(members)
-            blur, moved = Blur(psf), motion[frames]
-            maps = shifting(blur.shift) @ grid.matrix @ moved.maps
-            border = (blur.radius + 0.5) * (-1 if clamp else 1)
-            self.groups.append(Group(frames, blur, Sampler(maps, moved.flow, frame_shape, grid.shape, border)))
+        cameras, shakes = zip(*map(factors, psfs), strict=True)
+        self._groups: dict[Blur, list[Group]] = {}
+        for members, psf in _share_blurs(motion, frame_shape, grid, cameras):
+            blur = Blur(psf)
+            self._groups[blur] = []
+            for shake in dict.fromkeys(shakes[k] for k in members):
+                alike = [k for k in members if shakes[k] is shake]
+                frames = slice(None) if len(alike) == self.count else np.array(alike)
+                moved = motion[frames]
+                maps = shifting(blur.shift) @ grid.matrix @ moved.maps
+                border = (blur.radius + (shake.radius if shake else 0) + 0.5) * (-1 if clamp else 1)
+                sampler = Sampler(maps, moved.flow, frame_shape, grid.shape, border)
+                self._groups[blur].append(Group(frames, blur, shake, sampler))
+        self.groups = [group for groups in self._groups.values() for group in groups]
 
     def forward(self, images: ndarray) -> ndarray:
         if len(self.groups) == 1:
-            return self.groups[0].sampler.sample(self.groups[0].blur.apply(images))
+            group = self.groups[0]
+            return group.sampler.sample(group.shaken(group.blur.apply(images)))
         out = np.empty((len(images), self.count, *self.frame_shape), np.float32)
-        for group in self.groups:
-            out[:, group.frames] = group.sampler.sample(group.blur.apply(images))
+        for blur, groups in self._groups.items():
+            blurred = blur.apply(images)
+            for group in groups:
+                out[:, group.frames] = group.sampler.sample(group.shaken(blurred))
         return out
 
     def adjoint(self, values: ndarray, weights: ndarray = NO_WEIGHTS) -> ndarray:
@@ -56,38 +74,50 @@ class Operator:
         def part(group: Group) -> ndarray:
             own_weights = weights[group.frames] if weights.size else weights
             spread = group.sampler.spread(np.ascontiguousarray(values[:, group.frames]), own_weights)
-            return group.blur.apply(spread, transposed=True)
+            return group.shaken(spread, transposed=True)
 
-        return _summed(part, self.groups)
+        return _summed(blur.apply(_summed(map(part, groups)), transposed=True) for blur, groups in self._groups.items())
 
-    def normal(self, weights: ndarray) -> Callable[[ndarray], ndarray]:
+    def normal(self, weights: ndarray) -> Linear:
         """A' W A, as a function of images."""
-        parts = [_normal(group, weights[group.frames]) for group in self.groups]
-        return lambda images: _summed(lambda part: part(images), parts)
+        parts = {
+            blur: [_normal(group, weights[group.frames]) for group in groups] for blur, groups in self._groups.items()
+        }
+
+        def through(blur: Blur, images: ndarray) -> ndarray:
+            blurred = blur.apply(images)
+            return blur.apply(_summed(part(blurred) for part in parts[blur]), transposed=True)
+
+        return lambda images: _summed(through(blur, images) for blur in parts)
 
 
 def margin_for(psfs: Sequence[ndarray]) -> int:
     """How far a grid must reach beyond a view for all of the view's samples to count."""
-    return max(Blur(psf).radius for psf in {id(psf): psf for psf in psfs}.values()) + 2
+    cameras, shakes = zip(*map(factors, psfs), strict=True)
+    widest = max(Blur(psf).radius for psf in {id(psf): psf for psf in cameras}.values())
+    return widest + max(shake.radius if shake else 0 for shake in shakes) + 2
 
 
-def _summed(compute: Callable[..., ndarray], items: Sequence[object]) -> ndarray:
-    total = compute(items[0])
-    for item in items[1:]:
-        total += compute(item)
+def _summed(parts: Iterator[ndarray]) -> ndarray:
+    total = next(parts)
+    for part in parts:
+        total += part
     return total
 
 
-def _normal(group: Group, weights: ndarray) -> Callable[[ndarray], ndarray]:
-    blur, sampler = group.blur, group.sampler
-    if len(weights) < _FOLDS_FROM:
-        return lambda images: blur.apply(sampler.spread(sampler.sample(blur.apply(images)), weights), transposed=True)
-    stencil = sampler.fold(weights)
+def _normal(group: Group, weights: ndarray) -> Linear:
+    """K' S' W S K, on images that already have the camera's blur."""
+    sampler = group.sampler
+    stencil = sampler.fold(weights) if len(weights) >= _FOLDS_FROM else None
 
-    def apply(images: ndarray) -> ndarray:
-        out = np.empty_like(images)
-        apply_stencil(stencil, np.ones(len(images), np.float32), blur.apply(images), False, out)
-        return blur.apply(out, transposed=True)
+    def apply(blurred: ndarray) -> ndarray:
+        shaken = group.shaken(blurred)
+        if stencil is None:
+            out = sampler.spread(sampler.sample(shaken), weights)
+        else:
+            out = np.empty_like(shaken)
+            apply_stencil(stencil, np.ones(len(shaken), np.float32), shaken, False, out)
+        return group.shaken(out, transposed=True)
 
     return apply
 

@@ -1,0 +1,165 @@
+"""Each frame's shake kernel, given the image.
+
+The misfit is quadratic in a kernel. Its gradient is exact: the residual correlated with the image. Its
+curvature is taken from the image's power spectrum, so that a step is a filter and all frames share the work.
+Repeating the step converges on the exact constrained minimum.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy import ndarray
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import fft
+
+from fastsr.burst import Burst, mixed
+from fastsr.model.blur import Blur
+from fastsr.model.geometry import Grid, Motion, shifting
+from fastsr.model.sampler import Sampler
+from fastsr.model.shake import Shake
+from fastsr_kernels import nonnegative
+
+_MOST_TAPS = 256
+
+
+@dataclass(frozen=True)
+class KernelFit:
+    kernels: ndarray  # (N, k, k) on the grid: non-negative, of sum 1, with their centre of mass in the middle
+    shifts: ndarray  # (N, 2) in low-res pixels: what centring them took out
+
+    def moved(self, motion: Motion) -> Motion:
+        """The motion that goes with the centred kernels. It moves the reference frame too."""
+        return replace(motion, maps=shifting(self.shifts) @ motion.maps)
+
+
+def fit_kernels(
+    image: ndarray, burst: Burst, weights: ndarray, grid: Grid, psf: ndarray, kernels: ndarray, smoothness: float = 0.0
+) -> KernelFit:
+    """Improve each frame's kernel k toward the least `sum(weights * residual ** 2) + smoothness * |gradient k| ** 2`.
+
+    `image` is (C, H, W) on `grid`, `psf` is the camera's blur, and `kernels` (N, k, k) is where to start, which
+    also sets the size; `deltas` will do. Only luma is used. `shaken_psfs(psf, fit.kernels)` feeds the operator.
+    """
+    misfit = measure(image, burst, weights, grid, psf, kernels)
+    return misfit.centred(misfit.minimum(kernels, smoothness), grid.scale)
+
+
+@dataclass(frozen=True)
+class Misfit:
+    """A change d of frame k's kernel changes its misfit by `d @ (curvature[k] * d) - 2 * pull[k] @ d`."""
+
+    curvature: ndarray  # (N, m, m // 2 + 1): the spectrum of a filter on a periodic m x m lattice
+    pull: ndarray  # (N, k, k)
+
+    def __add__(self, other: "Misfit") -> "Misfit":
+        return Misfit(self.curvature + other.curvature, self.pull + other.pull)
+
+    def minimum(self, kernels: ndarray, smoothness: float = 0.0, tolls: ndarray | float = 0.0) -> ndarray:
+        """The best non-negative kernels of sum 1, from the `kernels` measured around. `tolls` prices each tap."""
+        curvature = self._damped
+        rough = np.float32(smoothness) * slope_power((curvature.shape[1],) * 2)
+        return _least(curvature + rough, _filtered(kernels, curvature) + self.pull - tolls / 2, kernels)
+
+    def centred(self, kernels: ndarray, scale: tuple[float, float]) -> KernelFit:
+        """Moving a kernel by a fraction of a cell would blur it, so the nearest one in its effect is fitted instead."""
+        curvature, centres = self._damped, centres_of_mass(kernels)
+        side = curvature.shape[1]
+        down = np.exp(2j * np.pi * centres[:, :1] * fft.fftfreq(side))
+        across = np.exp(2j * np.pi * centres[:, 1:] * fft.rfftfreq(side))
+        moved = _least(curvature, _filtered(kernels, curvature * down[:, :, None] * across[:, None]), kernels)
+        return KernelFit(_nudged(moved), -centres / scale)
+
+    @property
+    def _damped(self) -> ndarray:
+        """Held back where the image has no power, and stiff in the kernel's sum."""
+        roughness = slope_power((self.curvature.shape[1],) * 2)
+        curvature = self.curvature.astype(float) + 1e-20
+        curvature += P["damp"] * (curvature * roughness).mean((1, 2), keepdims=True)
+        curvature[:, 0, 0] = 1e3 * curvature.max((1, 2))
+        return curvature
+
+
+P = {"damp": 0.002, "tol": 1e-3}
+
+
+def _filtered(kernels: ndarray, spectra: ndarray) -> ndarray:
+    size, shape = kernels.shape[-1], (spectra.shape[1],) * 2
+    return fft.irfft2(fft.rfft2(kernels.astype(float), shape) * spectra, shape)[:, :size, :size]
+
+
+def _least(curvature: ndarray, pulls: ndarray, fallback: ndarray) -> ndarray:
+    size, side = pulls.shape[-1], curvature.shape[1]
+    lags = np.arange(1 - size, size) % side
+    couplings = np.ascontiguousarray(fft.irfft2(curvature, (side, side))[:, lags[:, None], lags])
+    middle = couplings[:, size - 2 : size + 1, size - 2 : size + 1]
+    tolerances = P["tol"] * np.ptp(middle, axis=(1, 2))
+    found = np.zeros(pulls.shape, np.float32)
+    nonnegative.minimise(couplings, np.ascontiguousarray(pulls), tolerances, _MOST_TAPS, found)
+    sums = found.sum((1, 2), keepdims=True)
+    return np.where(sums > 0.5, found / np.maximum(sums, 0.5), fallback)
+
+
+def measure(image: ndarray, burst: Burst, weights: ndarray, grid: Grid, psf: ndarray, kernels: ndarray) -> Misfit:
+    """The misfit around `kernels`; those of several windows add up."""
+    luma = mixed(burst.mosaic.to_camera[1:2], image) if burst.mosaic else image[:1]
+    weights = weights * burst.mosaic.sites[1] if burst.mosaic else weights
+    blur, radius = Blur(psf), kernels.shape[-1] // 2
+    sharp, maps = blur.apply(luma), shifting(blur.shift) @ grid.matrix @ burst.motion.maps
+    slopes = np.array(np.gradient(sharp[0]))
+    detail = (slopes**2).sum(0, keepdims=True)
+    spreads, amounts = np.empty((len(kernels), *grid.shape), np.float32), np.empty(len(kernels), np.float32)
+    for k, kernel in enumerate(kernels):
+        sampler = Sampler(maps[[k]], burst.motion[[k]].flow, burst.frame_shape, grid.shape, blur.radius + radius + 0.5)
+        residual = burst.planes[:1, [k]] - sampler.sample(Shake(kernel).apply(sharp))
+        spreads[k] = sampler.spread(residual, weights[[k]])[0]
+        amounts[k] = np.vdot(weights[k], sampler.sample(detail))
+    inner = np.s_[blur.radius : grid.shape[0] - blur.radius, blur.radius : grid.shape[1] - blur.radius]
+    power = _power(sharp[0][inner], lattice_side(radius))
+    return Misfit(amounts[:, None, None] * power, _correlations(spreads, sharp[0] - sharp.mean(), radius))
+
+
+def lattice_side(radius: int) -> int:
+    return fft.next_fast_len(max(4 * radius + 2, 16), real=True)
+
+
+def slope_power(shape: tuple[int, int]) -> ndarray:
+    """The half spectrum of the squared first differences."""
+    down, across = (4 * np.sin(np.pi * each) ** 2 for each in (fft.fftfreq(shape[0]), fft.rfftfreq(shape[1])))
+    return (down[:, None] + across).astype(np.float32)
+
+
+def centres_of_mass(kernels: ndarray) -> ndarray:
+    """(N, 2), from each kernel's middle."""
+    offsets = np.arange(kernels.shape[-1]) - kernels.shape[-1] // 2
+    return np.stack([kernels.sum(2) @ offsets, kernels.sum(1) @ offsets], 1) / (kernels.sum((1, 2))[:, None] + 1e-20)
+
+
+def _nudged(kernels: ndarray) -> ndarray:
+    """Of sum 1, and moved by the last small fraction of a cell."""
+    for axis, off in enumerate(centres_of_mass(kernels).clip(-1, 1).T[..., None, None], 1):
+        moved = np.where(off > 0, np.roll(kernels, -1, axis), np.roll(kernels, 1, axis))
+        kernels = kernels + np.abs(off) * (moved - kernels)
+    return (kernels / kernels.sum((1, 2), keepdims=True)).astype(np.float32)
+
+
+def _power(image: ndarray, side: int) -> ndarray:
+    """The power spectrum, by Welch's method on the slopes, of the image scaled to a mean squared slope of 1."""
+    slopes = np.array([np.diff(image, axis=0)[:, 1:], np.diff(image, axis=1)[1:]])
+    slopes = np.pad(slopes, [(0, 0), *((0, max(side - size, 0)) for size in slopes.shape[1:])])
+    taper = np.sin(np.pi * (np.arange(side, dtype=np.float32) + 0.5) / side) ** 1.5
+    step = 2 * side // 3
+    tiles = sliding_window_view(slopes, (side, side), (1, 2))[:, ::step, ::step] * np.outer(taper, taper)
+    power = (np.abs(fft.rfft2(tiles)) ** 2).sum((0, 1, 2))
+    roughness = slope_power((side, side))
+    roughness[0, 0] = roughness[0, 1]
+    return power / (fft.irfft2(power, (side, side))[0, 0] + np.float32(1e-20)) / roughness
+
+
+def _correlations(spreads: ndarray, image: ndarray, radius: int) -> ndarray:
+    """out[k, t] is the sum over q of spreads[k, q] * image[q - t], less what is the same for all t."""
+    shape = tuple(fft.next_fast_len(size, real=True) for size in image.shape)
+    lags = np.arange(-radius, radius + 1)
+    products = fft.rfft2(spreads, shape) * fft.rfft2(image, shape).conj()
+    rows = fft.ifft(products, axis=1, overwrite_x=True)[:, lags % shape[0]]
+    out = fft.irfft(rows, shape[1])[..., lags % shape[1]]
+    return out - out.mean((1, 2), keepdims=True)
