@@ -26,7 +26,9 @@ prange: Callable[..., range] = numba.prange
 
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call."""
-    return numba.njit(**FLAGS, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
+    # Counting references to arrays costs an atomic operation a call, and only NumPy's allocators need it.
+    counted = "np" in function.__code__.co_names
+    return numba.njit(**FLAGS, _nrt=counted, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -114,7 +114,7 @@ def _scatter_band(
     out: ndarray,
 ) -> None:
     planes, height, width = out.shape
-    record = 12 if planes == 1 else 36
+    record = 16 if planes == 1 else 36
     pitch = width * record
     cells = np.zeros((band + 4, pitch), np.float32)  # the first and last rows take other bands' samples
     for n in range(len(visits)):
@@ -130,7 +130,7 @@ def _scatter_band(
         (a, b, c), (u, v, w) = tap_weights(down), tap_weights(right)
         if planes == 1:
             a, b, c = a * amount, b * amount, c * amount
-            products = (a * u, a * v, a * w, a, b * u, b * v, b * w, b, c * u, c * v, c * w, c)
+            products = (a * u, a * v, a * w, a, b * u, b * v, b * w, b, c * u, c * v, c * w, c, a, a, a, a)
             scatter_quads(cells, 0, row, pitch, column, products)
         else:
             across = (u * u, u * v, u * w, v * v, v * w, w * w)
@@ -151,7 +151,7 @@ def _unfold_cells(cells: ndarray, record: int, top: int, bottom: int, terms: nda
     products = np.empty((record, width), np.float32)
     for i in range(top - 2, bottom):
         for j in range(0, width, LANES):
-            for first in range(0, record, 4):
+            for first in range(0, 12 if planes == 1 else record, 4):
                 quads = gather_quads(cells, first, splat(i - top + 3), cells.shape[1], ramp(j) * record)
                 for q in range(4):
                     store(products, (first + q, j), quads[q])

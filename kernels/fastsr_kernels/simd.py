@@ -4,7 +4,7 @@ Numba's own vectoriser cannot keep a sum over taps in registers, nor read scatte
 Kernels therefore step through a row `LANES` pixels at a time, and LLVM maps each vector onto the
 machine's registers (AVX-512, AVX2 or NEON). Vectors mix with scalars in `+ - * /`, and a
 comparison gives a vector of 0 and 1. No access here can leave its array: `load` sees zeros
-beyond the edges, `store` drops what falls beyond them, and indices of quads are clamped.
+beyond the edges, `store` drops what falls beyond them, and gathered indices are clamped.
 """
 
 import operator
@@ -20,6 +20,7 @@ LANES = 16
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INT = ir.IntType(32)
+_LONG = ir.IntType(64)
 _INTS = ir.VectorType(_INT, LANES)
 _QUAD = ir.VectorType(ir.FloatType(), 4)
 _ZERO = ir.Constant(_FLOATS, None)
@@ -120,6 +121,16 @@ lane_max = _unary(
 )
 
 
+@intrinsic(prefer_literal=True)
+def slide(_: Any, first: Any, second: Any, by: Any) -> Any:
+    """The vector that starts a constant number of lanes into `first` and runs on into `second`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _shuffle(builder, args[0], args[1], list(range(by.literal_value, by.literal_value + LANES)))
+
+    return (_vector(first, second, by), generate) if isinstance(by, types.IntegerLiteral) else None
+
+
 def _access(context: Any, builder: Any, signature: Any, args: Any) -> tuple[Any, Any, Callable[[], Any]]:
     """The address of `array[index]`, whether all lanes from there are inside, and a maker of each lane's flag."""
     array = context.make_array(signature.args[0])(context, builder, args[0])
@@ -184,20 +195,24 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     return (types.none(array, index, value), generate) if _is_plain(array) else None
 
 
-def _quad_addresses(context: Any, builder: Any, signature: Any, args: Any, floats: int = 4) -> list[Any]:
-    """Per lane, the address of so many floats at `(start + rows * pitch + columns)` in the flattened array."""
+def _lane_addresses(context: Any, builder: Any, signature: Any, args: Any, reach: Any) -> list[Any]:
+    """Each lane's `start + rows * pitch + columns` in the flattened array, clamped to leave room for `reach` floats."""
     array = context.make_array(signature.args[0])(context, builder, args[0])
-    start, pitch = (context.cast(builder, args[n], signature.args[n], types.intp) for n in (1, 3))
+    start, pitch = (context.cast(builder, args[n], signature.args[n], types.int64) for n in (1, 3))
     rows, columns = builder.fptosi(args[2], _INTS), builder.fptosi(args[4], _INTS)
     offsets = builder.add(builder.mul(rows, _broadcast(builder, builder.trunc(pitch, _INT))), columns)
-    last = builder.trunc(builder.sub(builder.sub(array.nitems, start), start.type(floats)), _INT)
+    last = builder.trunc(builder.sub(builder.sub(array.nitems, start), reach), _INT)
     offsets = _call(builder, f"llvm.umin.v{LANES}i32", _INTS, offsets, _broadcast(builder, last))
-    # Reading the offsets back from memory is quicker than extracting them one by one.
-    spilled = cgutils.alloca_once(builder, _INTS)
-    builder.store(offsets, spilled)
-    base, scalars = builder.gep(array.data, [start]), builder.bitcast(spilled, _INT.as_pointer())
-    each = (builder.load_atomic(builder.gep(scalars, [_INT(lane)]), "monotonic", 4) for lane in range(LANES))
-    return [builder.bitcast(builder.gep(base, [builder.zext(at, start.type)]), _QUAD.as_pointer()) for at in each]
+    # Reading the offsets back from memory beats extracting them. A zero that LLVM cannot foresee keeps it so.
+    spilled, zero = cgutils.alloca_once(builder, _INT, size=2 * LANES), builder.lshr(array.nitems, _LONG(63))
+    builder.store(offsets, builder.bitcast(builder.gep(spilled, [zero]), _INTS.as_pointer()), align=4)
+    each = (builder.zext(builder.load(builder.gep(spilled, [_INT(lane)])), _LONG) for lane in range(LANES))
+    base = builder.gep(array.data, [start])
+    return [builder.gep(base, [offset]) for offset in each]
+
+
+def _quad_at(builder: Any, address: Any, offset: Any) -> Any:
+    return builder.bitcast(builder.gep(address, [offset]), _QUAD.as_pointer())
 
 
 def _transpose_quads(builder: Any, vectors: list[Any]) -> list[Any]:
@@ -211,23 +226,43 @@ def _transpose_quads(builder: Any, vectors: list[Any]) -> list[Any]:
     return [mix(*pair, half) for pair in pairs for half in ((0, 1, n, n + 1), (2, 3, n + 2, n + 3))]
 
 
+def _gather(builder: Any, addresses: list[Any], offset: Any) -> list[Any]:
+    quads, joined = [builder.load(_quad_at(builder, address, offset), align=4) for address in addresses], []
+    for first in range(4):
+        parts = quads[first::4]
+        while len(parts) > 1:
+            lanes = list(range(2 * parts[0].type.count))
+            parts = [_shuffle(builder, a, b, lanes) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+        joined.append(parts[0])
+    return _transpose_quads(builder, joined)
+
+
 @intrinsic
 def gather_quads(_: Any, array: Any, start: Any, rows: Any, pitch: Any, columns: Any) -> Any:
     """Four vectors: each lane's `array.flat[start + rows * pitch + columns]` and the three values after it."""
-    quads_type = types.UniTuple(_vector, 4)
+    returns = types.UniTuple(_vector, 4)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        quads = [builder.load(address, align=4) for address in _quad_addresses(context, builder, signature, args)]
-        joined = []
-        for first in range(4):
-            parts = quads[first::4]
-            while len(parts) > 1:
-                lanes = list(range(2 * parts[0].type.count))
-                parts = [_shuffle(builder, a, b, lanes) for a, b in zip(parts[::2], parts[1::2], strict=True)]
-            joined.append(parts[0])
-        return context.make_tuple(builder, quads_type, _transpose_quads(builder, joined))
+        addresses = _lane_addresses(context, builder, signature, args, _LONG(4))
+        return context.make_tuple(builder, returns, _gather(builder, addresses, _LONG(0)))
 
-    return (quads_type(array, start, rows, pitch, columns), generate) if _is_plain(array) else None
+    return (returns(array, start, rows, pitch, columns), generate) if _is_plain(array) else None
+
+
+@intrinsic
+def gather_patches(_: Any, array: Any, start: Any, rows: Any, pitch: Any, columns: Any) -> Any:
+    """Nine vectors: the 3 x 3 patch, row by row, whose corner `gather_quads` would read."""
+    returns = types.UniTuple(_vector, 9)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        down = context.cast(builder, args[3], pitch, types.int64)
+        # The last row is read from one earlier, so that its unused fourth value cannot lie past the array.
+        last = builder.sub(builder.add(down, down), _LONG(1))
+        addresses = _lane_addresses(context, builder, signature, args, builder.add(last, _LONG(4)))
+        upper, middle, lower = (_gather(builder, addresses, offset) for offset in (_LONG(0), down, last))
+        return context.make_tuple(builder, returns, upper[:3] + middle[:3] + lower[1:])
+
+    return (returns(array, start, rows, pitch, columns), generate) if _is_plain(array) else None
 
 
 @intrinsic
@@ -236,13 +271,27 @@ def scatter_quads(_: Any, array: Any, start: Any, rows: Any, pitch: Any, columns
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         values = cgutils.unpack_tuple(builder, args[5])
-        addresses = _quad_addresses(context, builder, signature, args, len(values))
-        for quad in range(len(values) // 4):
-            joined = _transpose_quads(builder, values[4 * quad : 4 * quad + 4])
-            for lane, address in enumerate(addresses):
-                part, group = joined[lane % 4], lane - lane % 4
-                at = builder.gep(address, [_INT(quad)])
-                addend = _shuffle(builder, part, part, list(range(group, group + 4)))
-                builder.store(builder.fadd(builder.load(at, align=4), addend), at, align=4)
+        addresses = _lane_addresses(context, builder, signature, args, _LONG(len(values)))
+        for first in range(0, len(values), LANES):
+            quads = [_transpose_quads(builder, values[n : n + 4]) for n in range(first, len(values), 4)[:4]]
+            records = _transpose_groups(builder, quads)
+            for address, record in zip(addresses, records, strict=True):
+                at = builder.bitcast(builder.gep(address, [_LONG(first)]), record.type.as_pointer())
+                builder.store(builder.fadd(builder.load(at, align=4), record), at, align=4)
 
     return (types.none(array, start, rows, pitch, columns, vectors), generate) if _is_plain(array) else None
+
+
+def _transpose_groups(builder: Any, quads: list[list[Any]]) -> list[Any]:
+    """Each lane's record, from one or four results of `_transpose_quads`."""
+
+    def groups(a: Any, b: Any, picks: tuple[int, ...]) -> Any:
+        return _shuffle(builder, a, b, [4 * pick + lane for pick in picks for lane in range(4)])
+
+    if len(quads) == 1:
+        return [groups(quads[0][lane % 4], quads[0][lane % 4], (lane // 4,)) for lane in range(LANES)]
+    records = []
+    for a, b, c, d in zip(*quads, strict=True):
+        halves = [(groups(a, b, picks), groups(c, d, picks)) for picks in ((0, 1, 4, 5), (2, 3, 6, 7))]
+        records.append([groups(*half, picks) for half in halves for picks in ((0, 2, 4, 6), (1, 3, 5, 7))])
+    return [records[lane % 4][lane // 4] for lane in range(LANES)]

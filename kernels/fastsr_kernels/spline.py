@@ -7,7 +7,7 @@ Pixel (i, j) of frame k falls at `maps[k] @ (i + flow[k, 0, i, j], j + flow[k, 1
 from numpy import ndarray
 
 from fastsr_kernels.jit import helper
-from fastsr_kernels.simd import Vector, floor, gather_quads, load, maximum, minimum, ramp, splat
+from fastsr_kernels.simd import Vector, floor, gather_patches, load, maximum, minimum, ramp, splat
 
 
 @helper
@@ -24,7 +24,7 @@ def locate(maps: ndarray, flow: ndarray, k: int, i: int, j: int) -> tuple[Vector
 
 @helper
 def confine(row: Vector, column: Vector, height: int, width: int, border: float) -> tuple[Vector, Vector, Vector]:
-    """The position, kept `abs(border)` from the grid's edge, and 0 if that moved it and `border` is positive, else 1."""
+    """The position, kept `abs(border)` from the edge, and whether it counts: if it moved, only for a border below 0."""
     inset = max(abs(border), 0.51)
     counts = minimum(minimum(row, height - 1 - row), minimum(column, width - 1 - column)) > border
     row, column = minimum(maximum(row, inset), height - 1 - inset), minimum(maximum(column, inset), width - 1 - inset)
@@ -56,13 +56,9 @@ def interpolate(images: ndarray, plane: int, row: Vector, column: Vector) -> tup
     _, height, width = images.shape
     top, down = split(row)
     left, right = split(column)
-    start = plane * height * width
-    a, b, c, _ = gather_quads(images, start, top, width, left)
+    a, b, c, d, e, f, g, h, i = gather_patches(images, plane * height * width, top, width, left)
     upper, upper_slope = _along(a, b, c, right)
-    a, b, c, _ = gather_quads(images, start + width, top, width, left)
-    middle, middle_slope = _along(a, b, c, right)
-    # Read from one earlier, so that the unused fourth value never lies past the array's end.
-    _, a, b, c = gather_quads(images, start + 2 * width - 1, top, width, left)
-    lower, lower_slope = _along(a, b, c, right)
+    middle, middle_slope = _along(d, e, f, right)
+    lower, lower_slope = _along(g, h, i, right)
     value, slope_down = _along(upper, middle, lower, down)
     return value, slope_down, _along(upper_slope, middle_slope, lower_slope, down)[0]
