@@ -1,9 +1,14 @@
-"""The camera's blur: its model, and a blind estimate of its width."""
+"""The camera's blur: its model, and what the frames tell of it."""
 
 import numpy as np
 from scipy import fft
 
-TYPICAL_OPTICS = 0.3
+from fastsr.estimate.evidence import Evidence, gather_evidence
+from fastsr.estimate.regression import load_weights, regress
+
+PIXEL_VARIANCE = 1 / 12  # of the blur by a sensor pixel's area
+LEVEL_FEATURES = 2
+_TYPICAL_OPTICS, _WIDEST_OPTICS = 0.3, 1.5
 
 
 def camera_psf(optics: float, scale: tuple[float, float]) -> np.ndarray:
@@ -11,19 +16,40 @@ def camera_psf(optics: float, scale: tuple[float, float]) -> np.ndarray:
     return np.outer(*(_camera_taps(optics, ratio) for ratio in scale)).astype(np.float32)
 
 
-def camera_response(frequency: np.ndarray, optics: float, scale: float) -> np.ndarray:
-    """The camera's gain along one axis, at frequencies in cycles per high-res pixel.
+def camera_response(frequency: np.ndarray, variance: float | np.ndarray, scale: float) -> np.ndarray:
+    """The gain along one axis, at frequencies in cycles per high-res pixel, of optics with this variance.
 
     The result is a picture too, whose own pixels have an area: only the rest of the sensor's is blur.
     """
-    return np.exp(-2 * (np.pi * optics * scale * frequency) ** 2) * np.sinc(scale * frequency) / np.sinc(frequency)
+    return np.exp(-2 * variance * (np.pi * scale * frequency) ** 2) * np.sinc(scale * frequency) / np.sinc(frequency)
 
 
 def _camera_taps(optics: float, scale: float) -> np.ndarray:
     length = 2 * int(np.ceil(scale * (0.5 + 3 * optics) + 0.5)) + 1
-    return fft.fftshift(fft.irfft(camera_response(fft.rfftfreq(length), optics, scale), length))
+    return fft.fftshift(fft.irfft(camera_response(fft.rfftfreq(length), optics**2, scale), length))
 
 
 def estimate_psf(fused: list[np.ndarray], scale: tuple[float, float], noise: float, density: float) -> np.ndarray:
-    """The camera's whole blur, from windows of the scene that are fused but not yet deblurred."""
-    return camera_psf(TYPICAL_OPTICS, scale)
+    """The camera's whole blur, from windows of the scene that are fused but not yet deblurred.
+
+    `noise` is the sigma of one low-res sample, and `density` is the number of samples per high-res pixel.
+    """
+    return camera_psf(estimate_optics(gather_evidence(fused, scale, noise, density)), scale)
+
+
+def estimate_optics(evidence: Evidence | None) -> float:
+    """The sigma that loses the fewest decibels on average.
+
+    No picture tells its own softness from the camera's, so the answer leans toward a typical camera, and to the
+    narrow side: too wide a blur rings.
+    """
+    if evidence is None:
+        return _TYPICAL_OPTICS
+    log_width = regress(load_weights("optics"), evidence.edges, evidence.overall).answer
+    return float(np.sqrt(np.clip(np.exp(2 * log_width) - PIXEL_VARIANCE, 0, _WIDEST_OPTICS**2)))
+
+
+def with_levels(evidence: Evidence, zero: float = 0, unit: float = 1) -> np.ndarray:
+    """The edges, with their brightness and their contrast relative to it. `zero + unit * value` runs from 0 to 1."""
+    brightness = np.maximum(zero + unit * evidence.levels, 0) + 0.055
+    return np.column_stack([evidence.edges, 4 * unit * evidence.contrasts / brightness, np.log(brightness)])
