@@ -79,10 +79,9 @@ def luma_level(burst: Burst) -> Level:
 def refined_against(burst: Burst, operator: Operator, image: ndarray, noise: float) -> Motion:
     """The flow of a one-plane burst, improved against the (1, H, W) high-res estimate, which is free of aliasing."""
     flow, tuning = burst.motion.flow.copy(), (P["h_noise"] * noise, P["h_slack"], P["h_stiff"], P["h_ease"])
-    for group in operator.groups:
-        frames, sampler = group.frames, group.sampler
+    for frames, template, sampler in operator.templates(image):
         own, level = flow[frames], Level(burst.planes[0, frames], burst.valid[frames], np.eye(3)[None])
-        comparison = Comparison(level, group.blur.apply(image), np.eye(3), sampler.border)
+        comparison = Comparison(level, template, np.eye(3), sampler.border)
         _improve(comparison, at_rest(sampler.maps), tuning, P["h_warps"], P["h_sweeps"], own)
         flow[frames] = own
     # Whatever the reference frame seems to move by, the estimate has drifted by.

@@ -15,8 +15,7 @@ from scipy import fft
 from fastsr.burst import Burst, mixed
 from fastsr.model.blur import Blur
 from fastsr.model.geometry import Grid, Motion, shifting
-from fastsr.model.sampler import Sampler
-from fastsr.model.shake import Shake
+from fastsr.model.shake import ShakenSampler, deltas
 from fastsr_kernels import nonnegative
 
 _MOST_TAPS = 256
@@ -71,11 +70,10 @@ class Misfit:
 
     @property
     def _damped(self) -> ndarray:
-        """Held back where the image has no power, and stiff in the kernel's sum."""
+        """Held back where the image has no power."""
         roughness = slope_power((self.curvature.shape[1],) * 2)
         curvature = self.curvature.astype(float) + 1e-20
         curvature += P["damp"] * (curvature * roughness).mean((1, 2), keepdims=True)
-        curvature[:, 0, 0] = 1e3 * curvature.max((1, 2))
         return curvature
 
 
@@ -90,11 +88,17 @@ def _filtered(kernels: ndarray, spectra: ndarray) -> ndarray:
 def _least(curvature: ndarray, pulls: ndarray, fallback: ndarray) -> ndarray:
     size, side = pulls.shape[-1], curvature.shape[1]
     lags = np.arange(1 - size, size) % side
-    couplings = np.ascontiguousarray(fft.irfft2(curvature, (side, side))[:, lags[:, None], lags])
-    middle = couplings[:, size - 2 : size + 1, size - 2 : size + 1]
-    tolerances = P["tol"] * np.ptp(middle, axis=(1, 2))
+    return least_kernels(fft.irfft2(curvature, (side, side))[:, lags[:, None], lags], pulls, fallback)
+
+
+def least_kernels(couplings: ndarray, pulls: ndarray, fallback: ndarray) -> ndarray:
+    """The non-negative k of sum 1 with the least `k @ G @ k - 2 * pulls[n] @ k`, where G[p, q] is `couplings[n, p - q]`."""
+    size = pulls.shape[-1]
+    tolerances = P["tol"] * np.ptp(couplings[:, size - 2 : size + 1, size - 2 : size + 1], axis=(1, 2))
+    stiffness = 1e3 * np.ptp(couplings, axis=(1, 2), keepdims=True) + 1e-30  # a penalty that holds the sum at 1
+    couplings, pulls = (np.add(each, stiffness, dtype=float, order="C") for each in (couplings, pulls))
     found = np.zeros(pulls.shape, np.float32)
-    nonnegative.minimise(couplings, np.ascontiguousarray(pulls), tolerances, _MOST_TAPS, found)
+    nonnegative.minimise(couplings, pulls, tolerances.astype(float), _MOST_TAPS, found)
     sums = found.sum((1, 2), keepdims=True)
     return np.where(sums > 0.5, found / np.maximum(sums, 0.5), fallback)
 
@@ -105,14 +109,12 @@ def measure(image: ndarray, burst: Burst, weights: ndarray, grid: Grid, psf: nda
     weights = weights * burst.mosaic.sites[1] if burst.mosaic else weights
     blur, radius = Blur(psf), kernels.shape[-1] // 2
     sharp, maps = blur.apply(luma), shifting(blur.shift) @ grid.matrix @ burst.motion.maps
-    slopes = np.array(np.gradient(sharp[0]))
-    detail = (slopes**2).sum(0, keepdims=True)
-    spreads, amounts = np.empty((len(kernels), *grid.shape), np.float32), np.empty(len(kernels), np.float32)
-    for k, kernel in enumerate(kernels):
-        sampler = Sampler(maps[[k]], burst.motion[[k]].flow, burst.frame_shape, grid.shape, blur.radius + radius + 0.5)
-        residual = burst.planes[:1, [k]] - sampler.sample(Shake(kernel).apply(sharp))
-        spreads[k] = sampler.spread(residual, weights[[k]])[0]
-        amounts[k] = np.vdot(weights[k], sampler.sample(detail))
+    layout = (maps, burst.motion.flow, burst.frame_shape, grid.shape)
+    residuals = burst.planes[:1] - ShakenSampler(*layout, blur.radius + 0.5, kernels).sample(sharp)
+    unshaken = ShakenSampler(*layout, blur.radius + radius + 0.5, deltas(len(kernels), 0))
+    spreads = unshaken.spread_apart(residuals, weights, len(kernels))[:, 0]
+    detail = unshaken.sample(np.square(np.gradient(sharp[0])).sum(0, keepdims=True))
+    amounts = np.einsum("nij,nij->n", weights, detail[0])
     inner = np.s_[blur.radius : grid.shape[0] - blur.radius, blur.radius : grid.shape[1] - blur.radius]
     power = _power(sharp[0][inner], lattice_side(radius))
     return Misfit(amounts[:, None, None] * power, _correlations(spreads, sharp[0] - sharp.mean(), radius))

@@ -9,25 +9,19 @@ from numpy import ndarray
 from fastsr.model.blur import Blur, covariance
 from fastsr.model.geometry import Grid, Motion, Shape, project, shifting
 from fastsr.model.sampler import NO_WEIGHTS, Sampler
-from fastsr.model.shake import Shake, factors
+from fastsr.model.shake import ShakenSampler, factors
 from fastsr_kernels.stencil import apply_stencil
-
-Linear = Callable[[ndarray], ndarray]
 
 _FOLDS_FROM = 3  # frames; fewer are quicker to sample and spread than to pass through a stencil
 
 
 @dataclass(frozen=True)
 class Group:
-    """Frames that share one blur. Groups that differ only in their shake hold the same `blur`."""
+    """Frames that share one blur, or that share the camera's and each add their shake."""
 
     frames: ndarray | slice
     blur: Blur
-    shake: Shake | None
-    sampler: Sampler
-
-    def shaken(self, images: ndarray, transposed: bool = False) -> ndarray:
-        return self.shake.apply(images, transposed) if self.shake else images
+    sampler: Sampler | ShakenSampler
 
 
 class Operator:
@@ -42,30 +36,35 @@ class Operator:
         self, motion: Motion, frame_shape: Shape, grid: Grid, psfs: Sequence[ndarray], clamp: bool = False
     ) -> None:
         self.grid, self.frame_shape, self.count = grid, frame_shape, len(motion.maps)
-        cameras, shakes = zip(*map(factors, psfs), strict=True)
-        self._groups: dict[Blur, list[Group]] = {}
+        cameras, kernels = zip(*map(factors, psfs), strict=True)
+        self.groups = []
         for members, psf in _share_blurs(motion, frame_shape, grid, cameras):
             blur = Blur(psf)
-            self._groups[blur] = []
-            for shake in dict.fromkeys(shakes[k] for k in members):
-                alike = [k for k in members if shakes[k] is shake]
+            border = (blur.radius + 0.5) * (-1 if clamp else 1)
+            steady, shaken = [k for k in members if kernels[k] is None], [k for k in members if kernels[k] is not None]
+            for alike in filter(None, (steady, shaken)):
                 frames = slice(None) if len(alike) == self.count else np.array(alike)
                 moved = motion[frames]
-                maps = shifting(blur.shift) @ grid.matrix @ moved.maps
-                border = (blur.radius + (shake.radius if shake else 0) + 0.5) * (-1 if clamp else 1)
-                sampler = Sampler(maps, moved.flow, frame_shape, grid.shape, border)
-                self._groups[blur].append(Group(frames, blur, shake, sampler))
-        self.groups = [group for groups in self._groups.values() for group in groups]
+                layout = (shifting(blur.shift) @ grid.matrix @ moved.maps, moved.flow, frame_shape, grid.shape, border)
+                sampler = Sampler(*layout) if alike is steady else ShakenSampler(*layout, [kernels[k] for k in alike])
+                self.groups.append(Group(frames, blur, sampler))
+
+    def templates(self, images: ndarray) -> Iterator[tuple[ndarray | slice, ndarray, Sampler]]:
+        """Sets of frames, each with the images as those frames blur them and the sampler that reads them."""
+        for group in self.groups:
+            blurred = group.blur.apply(images)
+            if isinstance(group.sampler, Sampler):
+                yield group.frames, blurred, group.sampler
+            else:
+                for k, own in zip(np.arange(self.count)[group.frames], group.sampler.apart(blurred), strict=True):
+                    yield slice(k, k + 1), *own
 
     def forward(self, images: ndarray) -> ndarray:
         if len(self.groups) == 1:
-            group = self.groups[0]
-            return group.sampler.sample(group.shaken(group.blur.apply(images)))
+            return self.groups[0].sampler.sample(self.groups[0].blur.apply(images))
         out = np.empty((len(images), self.count, *self.frame_shape), np.float32)
-        for blur, groups in self._groups.items():
-            blurred = blur.apply(images)
-            for group in groups:
-                out[:, group.frames] = group.sampler.sample(group.shaken(blurred))
+        for group in self.groups:
+            out[:, group.frames] = group.sampler.sample(group.blur.apply(images))
         return out
 
     def adjoint(self, values: ndarray, weights: ndarray = NO_WEIGHTS) -> ndarray:
@@ -74,50 +73,40 @@ class Operator:
         def part(group: Group) -> ndarray:
             own_weights = weights[group.frames] if weights.size else weights
             spread = group.sampler.spread(np.ascontiguousarray(values[:, group.frames]), own_weights)
-            return group.shaken(spread, transposed=True)
+            return group.blur.apply(spread, transposed=True)
 
-        return _summed(blur.apply(_summed(map(part, groups)), transposed=True) for blur, groups in self._groups.items())
+        return _summed(part, self.groups)
 
-    def normal(self, weights: ndarray) -> Linear:
+    def normal(self, weights: ndarray) -> Callable[[ndarray], ndarray]:
         """A' W A, as a function of images."""
-        parts = {
-            blur: [_normal(group, weights[group.frames]) for group in groups] for blur, groups in self._groups.items()
-        }
-
-        def through(blur: Blur, images: ndarray) -> ndarray:
-            blurred = blur.apply(images)
-            return blur.apply(_summed(part(blurred) for part in parts[blur]), transposed=True)
-
-        return lambda images: _summed(through(blur, images) for blur in parts)
+        parts = [_normal(group, weights[group.frames]) for group in self.groups]
+        return lambda images: _summed(lambda part: part(images), parts)
 
 
 def margin_for(psfs: Sequence[ndarray]) -> int:
     """How far a grid must reach beyond a view for all of the view's samples to count."""
-    cameras, shakes = zip(*map(factors, psfs), strict=True)
+    cameras, kernels = zip(*map(factors, psfs), strict=True)
     widest = max(Blur(psf).radius for psf in {id(psf): psf for psf in cameras}.values())
-    return widest + max(shake.radius if shake else 0 for shake in shakes) + 2
+    return widest + max(0 if kernel is None else len(kernel) // 2 for kernel in kernels) + 2
 
 
-def _summed(parts: Iterator[ndarray]) -> ndarray:
-    total = next(parts)
-    for part in parts:
-        total += part
+def _summed(compute: Callable[..., ndarray], items: Sequence[object]) -> ndarray:
+    total = compute(items[0])
+    for item in items[1:]:
+        total += compute(item)
     return total
 
 
-def _normal(group: Group, weights: ndarray) -> Linear:
-    """K' S' W S K, on images that already have the camera's blur."""
-    sampler = group.sampler
-    stencil = sampler.fold(weights) if len(weights) >= _FOLDS_FROM else None
+def _normal(group: Group, weights: ndarray) -> Callable[[ndarray], ndarray]:
+    blur, sampler = group.blur, group.sampler
+    if isinstance(sampler, ShakenSampler) or len(weights) < _FOLDS_FROM:
+        return lambda images: blur.apply(sampler.spread(sampler.sample(blur.apply(images)), weights), transposed=True)
+    stencil = sampler.fold(weights)
 
-    def apply(blurred: ndarray) -> ndarray:
-        shaken = group.shaken(blurred)
-        if stencil is None:
-            out = sampler.spread(sampler.sample(shaken), weights)
-        else:
-            out = np.empty_like(shaken)
-            apply_stencil(stencil, np.ones(len(shaken), np.float32), shaken, False, out)
-        return group.shaken(out, transposed=True)
+    def apply(images: ndarray) -> ndarray:
+        out = np.empty_like(images)
+        apply_stencil(stencil, np.ones(len(images), np.float32), blur.apply(images), False, out)
+        return blur.apply(out, transposed=True)
 
     return apply
 

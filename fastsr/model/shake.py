@@ -1,32 +1,69 @@
 """K: a frame's own shake, applied after the camera's blur that all frames share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy import ndarray
 
-from fastsr_kernels import blur
+from fastsr.model.geometry import Shape
+from fastsr.model.sampler import NO_WEIGHTS, Sampler
+from fastsr_kernels import blur, shaken
+
+_PARTS = 8  # sums that threads keep apart: a fixed number, so that results do not depend on the threads
 
 
-class Shake:
-    """Convolution with an odd-sized kernel. The cost follows the number of taps that are not zero."""
+class ShakenSampler:
+    """A `Sampler` that first convolves the grid with each frame's odd-sized kernel, at a cost per tap in use.
 
-    def __init__(self, kernel: ndarray) -> None:
-        self._taps = kernel[kernel != 0].astype(np.float32)
-        self._offsets = np.ascontiguousarray(np.array(kernel.shape) // 2 - np.argwhere(kernel))
-        self.radius = int(np.abs(self._offsets).max())
+    Each frame's border is `border` widened by the reach of its kernel.
+    """
 
-    def apply(self, images: ndarray, transposed: bool = False) -> ndarray:
-        """On (C, H, W) images."""
-        out = np.empty_like(images)
-        blur.sparse(images, self._taps, -self._offsets if transposed else self._offsets, out)
+    def __init__(
+        self,
+        maps: ndarray,
+        flow: ndarray,
+        frame_shape: Shape,
+        grid_shape: Shape,
+        border: float,
+        kernels: Sequence[ndarray] | ndarray,
+    ) -> None:
+        self.maps, self.flow = np.ascontiguousarray(maps, np.float32), flow
+        self.frame_shape, self.grid_shape = frame_shape, grid_shape
+        self._offsets = [np.array(kernel.shape) // 2 - np.argwhere(kernel) for kernel in kernels]
+        self._taps = [kernel[kernel != 0].astype(np.float32) for kernel in kernels]
+        self.borders = border + np.copysign([np.abs(each).max() for each in self._offsets], border)
+        starts = np.cumsum([0, *map(len, self._taps)])
+        self._paths = np.concatenate(self._taps), np.concatenate(self._offsets) @ (grid_shape[1], 1), starts
+
+    def sample(self, images: ndarray) -> ndarray:
+        """(C, H, W) to (C, N, h, w)."""
+        out = np.empty((len(images), len(self.maps), *self.frame_shape), np.float32)
+        shaken.sample(images, self._paths, self.maps, self.flow, self.borders, out)
         return out
+
+    def spread(self, values: ndarray, weights: ndarray = NO_WEIGHTS) -> ndarray:
+        """K' S' W values: (C, N, h, w) to (C, H, W)."""
+        return self.spread_apart(values, weights, min(_PARTS, -(-len(self.maps) // 4))).sum(0)
+
+    def spread_apart(self, values: ndarray, weights: ndarray, parts: int) -> ndarray:
+        """To (parts, C, H, W), with frame k in part `k % parts`."""
+        out = np.zeros((parts, len(values), *self.grid_shape), np.float32)
+        shaken.spread(values, weights, self._paths, self.maps, self.flow, self.borders, out)
+        return out
+
+    def apart(self, images: ndarray) -> Iterator[tuple[ndarray, Sampler]]:
+        """For each frame, the images as it smears them and the plain sampler that reads those."""
+        for k, (taps, offsets) in enumerate(zip(self._taps, self._offsets, strict=True)):
+            smeared, own = np.empty_like(images), slice(k, k + 1)
+            blur.sparse(images, taps, np.ascontiguousarray(offsets), smeared)
+            flow = self.flow[own] if self.flow.size else self.flow
+            yield smeared, Sampler(self.maps[own], flow, self.frame_shape, self.grid_shape, self.borders[k])
 
 
 class ShakenPsf(ndarray):
     """A frame's whole blur, which remembers its two factors so that the operator can apply them one by one."""
 
-    factors: tuple[ndarray, Shake] | None = None  # lost by any arithmetic, as it should be
+    factors: tuple[ndarray, ndarray] | None = None  # lost by any arithmetic, as it should be
 
 
 def shaken_psfs(psf: ndarray, kernels: Sequence[ndarray] | ndarray) -> list[ndarray]:
@@ -34,7 +71,7 @@ def shaken_psfs(psf: ndarray, kernels: Sequence[ndarray] | ndarray) -> list[ndar
     return [_shaken(psf, kernel) for kernel in kernels]
 
 
-def factors(psf: ndarray) -> tuple[ndarray, Shake | None]:
+def factors(psf: ndarray) -> tuple[ndarray, ndarray | None]:
     """The camera's part of a frame's whole blur, and its shake, as far as they are known apart."""
     return psf.factors if isinstance(psf, ShakenPsf) and psf.factors else (psf, None)
 
@@ -54,12 +91,16 @@ def resized(kernels: ndarray, radius: int) -> ndarray:
     return np.pad(kernels, [(0, 0)] * (kernels.ndim - 2) + [(extra, extra)] * 2)
 
 
+def reach(kernels: ndarray) -> int:
+    """The least radius that holds every tap of (..., k, k) kernels."""
+    return int(np.abs(np.argwhere(kernels)[:, -2:] - kernels.shape[-1] // 2).max())
+
+
 def _shaken(psf: ndarray, kernel: ndarray) -> ndarray:
-    shake = Shake(kernel)
-    if not shake.radius:
+    kernel = resized(kernel, reach(kernel))
+    if kernel.size == 1:
         return psf
-    shape = tuple(size + 2 * shake.radius for size in psf.shape)
-    spectrum = np.fft.rfft2(psf, shape) * np.fft.rfft2(resized(kernel, shake.radius), shape)
-    whole = np.fft.irfft2(spectrum, shape).view(ShakenPsf)
-    whole.factors = psf, shake
+    shape = tuple(size + len(kernel) - 1 for size in psf.shape)
+    whole = np.fft.irfft2(np.fft.rfft2(psf, shape) * np.fft.rfft2(kernel, shape), shape).view(ShakenPsf)
+    whole.factors = psf, kernel
     return whole

@@ -1,0 +1,98 @@
+"""S K and its transpose, for frames that each have a sparse kernel of their own.
+
+Frame k's kernel is `taps[starts[k] : starts[k + 1]]`, at `offsets` in the flattened image. A row's end thus
+runs on into the next row, which no sample sees as long as `borders[k]` is as wide as the kernel reaches.
+"""
+
+import numpy as np
+from numpy import ndarray
+
+from fastsr_kernels.jit import helper, kernel, prange
+from fastsr_kernels.simd import LANES, load, scatter_quads, splat, store
+from fastsr_kernels.spline import confine, interpolate, locate, split, tap_weights
+
+Paths = tuple[ndarray, ndarray, ndarray]  # taps, offsets, starts
+
+
+@kernel
+def sample(images: ndarray, paths: Paths, maps: ndarray, flow: ndarray, borders: ndarray, out: ndarray) -> None:
+    """`images` is (C, H, W) and `out` is (C, N, h, w)."""
+    taps, offsets, starts = paths
+    for k in prange(len(maps)):
+        own = slice(starts[k], starts[k + 1])
+        _sample_frame(images, taps[own], offsets[own], maps, flow, borders[k], out, np.int64(k))
+
+
+@kernel
+def spread(
+    values: ndarray, weights: ndarray, paths: Paths, maps: ndarray, flow: ndarray, borders: ndarray, out: ndarray
+) -> None:
+    """Add frame k's share of K' S' (weights * values) to `out[k % len(out)]`, (C, H, W). `weights` may be empty."""
+    taps, offsets, starts = paths
+    for part in prange(len(out)):
+        for k in range(np.int64(part), len(maps), len(out)):
+            own = slice(starts[k], starts[k + 1])
+            _spread_frame(values, weights, taps[own], offsets[own], maps, flow, borders[k], out[part], k)
+
+
+@helper
+def _correlate(image: ndarray, taps: ndarray, offsets: ndarray, sign: int, add: bool, out: ndarray) -> None:
+    for j in range(0, len(out), 4 * LANES):
+        a = b = c = d = splat(0)
+        if add:
+            a, b = load(out, (j,)), load(out, (j + LANES,))
+            c, d = load(out, (j + 2 * LANES,)), load(out, (j + 3 * LANES,))
+        for t in range(len(taps)):
+            at, tap = j + sign * offsets[t], taps[t]
+            a, b = a + tap * load(image, (at,)), b + tap * load(image, (at + LANES,))
+            c, d = c + tap * load(image, (at + 2 * LANES,)), d + tap * load(image, (at + 3 * LANES,))
+        store(out, (j,), a)
+        store(out, (j + LANES,), b)
+        store(out, (j + 2 * LANES,), c)
+        store(out, (j + 3 * LANES,), d)
+
+
+@helper
+def _sample_frame(
+    images: ndarray, taps: ndarray, offsets: ndarray, maps: ndarray, flow: ndarray, border: float, out: ndarray, k: int
+) -> None:
+    _, height, width = images.shape
+    shaken = np.empty((1, height, width), np.float32)
+    for plane in range(len(images)):
+        _correlate(images[plane].ravel(), taps, offsets, 1, False, shaken.ravel())
+        for i in range(out.shape[2]):
+            for j in range(0, out.shape[3], LANES):
+                row, column = locate(maps, flow, k, i, j)
+                row, column, inside = confine(row, column, height, width, border)
+                store(out, (plane, k, i, j), interpolate(shaken, 0, row, column)[0] * inside)
+
+
+@helper
+def _spread_frame(
+    values: ndarray,
+    weights: ndarray,
+    taps: ndarray,
+    offsets: ndarray,
+    maps: ndarray,
+    flow: ndarray,
+    border: float,
+    out: ndarray,
+    k: int,
+) -> None:
+    _, height, width = out.shape
+    for plane in range(len(out)):
+        cells, nothing = np.zeros(height * width + 1, np.float32), splat(0)  # one more, for the last quad's end
+        for i in range(values.shape[2]):
+            for j in range(0, values.shape[3], LANES):
+                row, column = locate(maps, flow, k, i, j)
+                row, column, inside = confine(row, column, height, width, border)
+                amount = load(values, (plane, k, i, j)) * inside
+                if weights.size:
+                    amount *= load(weights, (k, i, j))
+                row, down = split(row)
+                column, right = split(column)
+                downs, (u, v, w) = tap_weights(down), tap_weights(right)
+                for n in range(3):
+                    share = downs[n] * amount
+                    scatter_quads(cells, n * width, row, width, column, (share * u, share * v, share * w, nothing))
+        _correlate(cells, taps, offsets, -1, True, out[plane].ravel())
