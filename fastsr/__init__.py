@@ -7,14 +7,34 @@ from fastsr.errors import InputError
 
 if TYPE_CHECKING:
     from fastsr.api import register, super_resolve
+    from fastsr.bounds import cramer_rao_bound
     from fastsr.model.imaging import ImagingModel
     from fastsr.result import Result
     from fastsr.simulation import Simulation, simulate
+    from fastsr.solve.methods import BTV, EM, GMRF, HMRF, LBMAP, MDL, Fuse
 
-__all__ = ["ImagingModel", "InputError", "Result", "Simulation", "register", "simulate", "super_resolve"]
+__all__ = [
+    "BTV",
+    "EM",
+    "GMRF",
+    "HMRF",
+    "LBMAP",
+    "MDL",
+    "Fuse",
+    "ImagingModel",
+    "InputError",
+    "Result",
+    "Simulation",
+    "cramer_rao_bound",
+    "register",
+    "simulate",
+    "super_resolve",
+]
 
 # Imported on first use, so that `fastsr --help` need not wait for Numba.
 _HOMES = {
+    **dict.fromkeys(("BTV", "EM", "Fuse", "GMRF", "HMRF", "LBMAP", "MDL"), "solve.methods"),
+    "cramer_rao_bound": "bounds",
     "ImagingModel": "model.imaging",
     "Result": "result",
     "Simulation": "simulation",
