@@ -8,7 +8,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr_kernels.jit import helper, kernel, prange
-from fastsr_kernels.simd import LANES, load, scatter_quads, splat, store
+from fastsr_kernels.simd import LANES, load, splat, store
 from fastsr_kernels.spline import confine, interpolate, locate, split, tap_weights
 
 Paths = tuple[ndarray, ndarray, ndarray]  # taps, offsets, starts
@@ -80,8 +80,9 @@ def _spread_frame(
     k: int,
 ) -> None:
     _, height, width = out.shape
+    cells, lanes = np.empty((height, width), np.float32), np.empty((8, LANES), np.float32)
     for plane in range(len(out)):
-        cells, nothing = np.zeros(height * width + 1, np.float32), splat(0)  # one more, for the last quad's end
+        cells.fill(0)
         for i in range(values.shape[2]):
             for j in range(0, values.shape[3], LANES):
                 row, column = locate(maps, flow, k, i, j)
@@ -91,8 +92,24 @@ def _spread_frame(
                     amount *= load(weights, (k, i, j))
                 row, down = split(row)
                 column, right = split(column)
-                downs, (u, v, w) = tap_weights(down), tap_weights(right)
-                for n in range(3):
-                    share = downs[n] * amount
-                    scatter_quads(cells, n * width, row, width, column, (share * u, share * v, share * w, nothing))
-        _correlate(cells, taps, offsets, -1, True, out[plane].ravel())
+                a, b, c = tap_weights(down)
+                parts = (row, column, a * amount, b * amount, c * amount, *tap_weights(right))
+                for n in range(8):
+                    store(lanes, (n, 0), parts[n])
+                _deposit(lanes, cells)
+        _correlate(cells.ravel(), taps, offsets, -1, True, out[plane].ravel())
+
+
+@helper
+def _deposit(lanes: ndarray, cells: ndarray) -> None:
+    """One value at a time: the quads of neighbouring samples overlap, which stalls the processor."""
+    if min(cells.shape) < 3:
+        return
+    for lane in range(LANES):
+        top, left = np.uint32(lanes[0, lane]), np.uint32(lanes[1, lane])
+        u, v, w = lanes[5, lane], lanes[6, lane], lanes[7, lane]
+        for n in range(3):
+            line, share = top + np.uint32(n), lanes[2 + n, lane]
+            cells[line, left] += share * u
+            cells[line, left + np.uint32(1)] += share * v
+            cells[line, left + np.uint32(2)] += share * w
