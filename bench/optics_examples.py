@@ -5,12 +5,12 @@ from unittest import mock
 
 import numpy as np
 from PIL import Image
-from scipy import fft, ndimage, signal
+from scipy import fft, ndimage
 
 from bench import scenes
 from fastsr.estimate import survey
 from fastsr.estimate.evidence import gather_evidence
-from fastsr.estimate.optics import PIXEL_VARIANCE, camera_psf, camera_response, estimate_psf, with_levels
+from fastsr.estimate.optics import PIXEL_VARIANCE, camera_psf, camera_taps, estimate_psf, with_levels
 from fastsr.io import open_frames
 from fastsr.model.imaging import ImagingModel
 from fastsr.request import Request
@@ -18,11 +18,12 @@ from fastsr.srgb import to_linear, to_srgb
 
 LOG_WIDTHS = np.linspace(np.log(0.25), np.log(1.8), 40)  # of the whole blur, in low-res pixels
 _BANDS = 24
+_MODEL_ERROR = 2 / 255  # what a real solve gets wrong even with the right blur
 
 
 def training_scenes(root, rng):
     """Photographs at several sizes, and drawn scenes. None of them is a scene of the quality benchmark."""
-    pool = [scenes.canvas(draw(seed)) for draw in (scenes.text, scenes.stars, scenes.leaves) for seed in range(1, 13)]
+    pool = [scenes.canvas(draw(seed)) for draw in (scenes.text, scenes.stars, scenes.leaves) for seed in range(1, 15)]
     for name in Path(__file__).with_name("optics_photos.txt").read_text().split():
         photo = Image.open(root / name).convert("L")
         side = min(photo.size)
@@ -36,6 +37,7 @@ def training_scenes(root, rng):
 
 def example(scene, rng):
     """What the regressions are shown of one random burst, and the right answers. None if it shows nothing."""
+    scene = np.rot90(scene, rng.integers(4))
     scale = rng.choice([1, 1.5, 2, 3, 4, 6, 8], p=[0.05, 0.05, 0.38, 0.27, 0.2, 0.03, 0.02])
     size = int(min(rng.uniform(40, 170), min(400, *scene.shape) / scale)) // 2 * 2
     truth = _view(scene, round(size * scale), rng)
@@ -68,12 +70,15 @@ def _log_uniform(rng, low, high):
 
 
 def _view(scene, side, rng):
-    """A detailed crop, from 0 to 1. Some are made soft, since a scene's own softness is not the camera's."""
+    """A detailed crop, from 0 to 1. Some are softened or sharpened, since photographs vary in both."""
     corners = rng.integers(np.array(scene.shape) - side + 1, size=(3, 2))
     crops = [scene[top : top + side, left : left + side] / np.float32(255) for top, left in corners]
     view = max(crops, key=lambda crop: np.abs(np.diff(crop)).mean())
-    if rng.random() < 0.12:
+    finish = rng.random()
+    if finish < 0.12:
         view = to_srgb(ndimage.gaussian_filter(to_linear(view), _log_uniform(rng, 0.4, 2.5)))
+    elif finish < 0.45:
+        view = np.clip(view + rng.uniform(0, 0.7) * (view - ndimage.gaussian_filter(view, rng.uniform(0.6, 1.2))), 0, 1)
     if rng.random() < 0.25:
         contrast = rng.uniform(0.25, 1)
         view = contrast * view + rng.uniform(0, 1 - contrast)
@@ -82,20 +87,20 @@ def _view(scene, side, rng):
 
 def _random_psf(scale, rng):
     """Mostly Gaussian optics near a typical camera's; some are astigmatic, hazy or sharpened in the camera."""
-    typical, any_lens, soft = 0.32 * rng.lognormal(0, 0.3), rng.uniform(0, 0.7), rng.uniform(0.7, 1.5)
-    optics = rng.choice([typical, any_lens, soft], p=[0.5, 0.42, 0.08])
+    typical, any_lens, soft = 0.31 * rng.lognormal(0, 0.22), rng.uniform(0, 0.7), rng.uniform(0.7, 1.5)
+    optics = rng.choice([typical, any_lens, soft], p=[0.55, 0.38, 0.07] if scale > 1 else [0.2, 0.4, 0.4])
     psf, flaw = camera_psf(optics, (scale, scale)), rng.random()
     if flaw < 0.05:
         psf = np.outer(psf.sum(1), camera_psf(optics * rng.uniform(0.6, 1.5), (scale, scale)).sum(0))
-    elif flaw < 0.17:
-        wide = camera_psf(rng.uniform(0.5, 1.2), (scale, scale))
+    elif flaw < 0.15:
         share = rng.uniform(-0.6, 0.35)
-        psf = (1 - share) * np.pad(psf, len(wide) // 2) + share * signal.fftconvolve(psf, wide)
+        psf = np.pad(psf, int(3 * scale))
+        psf = (1 - share) * psf + share * ndimage.gaussian_filter(psf, rng.uniform(0.6, 1.1) * scale, mode="constant")
     return psf
 
 
 def _recorded(clean, rng):
-    noise = _log_uniform(rng, 0.3, 22) if rng.random() < 0.6 else rng.uniform(1, 5)
+    noise = _log_uniform(rng, 0.5, 22) if rng.random() < 0.6 else rng.uniform(1, 5)
     spread = noise * (np.sqrt(np.maximum(clean, 0) / 100 + 0.05) if rng.random() < 0.15 else 1)
     frames = np.clip(np.rint(clean + spread * rng.standard_normal(clean.shape, np.float32)), 0, 255).astype(np.uint8)
     if rng.random() < 0.17:
@@ -110,12 +115,16 @@ def _losses(truth, psf, scale, variance, views):
     power = np.square(fft.dctn(truth - truth.mean(), norm="ortho"))[: band * _BANDS, : band * _BANDS]
     power = power.reshape(_BANDS, band, _BANDS, band).mean((1, 3))
     frequency = (np.arange(_BANDS) + 0.5) * band / len(truth) / 2
-    down, across = (np.cos(2 * np.pi * np.outer(frequency, np.arange(n) - n // 2)) for n in psf.shape)
-    actual = down @ psf @ across.T
+
+    def waves(length):
+        return np.cos(2 * np.pi * np.outer(frequency, np.arange(length) - (length - 1) / 2))
+
+    actual = waves(psf.shape[0]) @ psf @ waves(psf.shape[1]).T
     unresolved = (np.add.outer(frequency**2, frequency**2) * scale**2 * 4 / views) ** 4
     variance = 0.6 * variance * (1 + unresolved)  # an edge-aware prior acts like less noise
-    lines = camera_response(frequency, np.exp(2 * LOG_WIDTHS[:, None]) - PIXEL_VARIANCE, scale)
+    candidates = [camera_taps(width**2 - PIXEL_VARIANCE, scale) for width in np.exp(LOG_WIDTHS)]
+    lines = np.array([waves(len(taps)) @ taps for taps in candidates])
     assumed = lines[:, :, None] * lines[:, None]
     gain = assumed * power / (assumed**2 * power + variance)
-    error = ((1 - gain * actual) ** 2 * power + gain**2 * variance).mean((1, 2)) + 255**-2  # a level is invisible
+    error = ((1 - gain * actual) ** 2 * power + gain**2 * variance).mean((1, 2)) + _MODEL_ERROR**2
     return 10 * np.log10(error / error.min())

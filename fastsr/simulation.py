@@ -1,4 +1,4 @@
-"""Bursts with a known truth. Written with SciPy alone, so that they share no approximation with the solver."""
+"""Bursts with a known truth. Warped and blurred by SciPy, so that they share no approximation with the solver."""
 
 from dataclasses import dataclass
 
@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from fastsr.errors import InputError
+from fastsr.estimate.optics import camera_taps
 from fastsr.srgb import to_linear, to_srgb
 
 _RIPPLE_SIZE = 12  # low-res pixels over which turbulence is correlated
@@ -92,7 +93,7 @@ def simulate(
     count, reference = len(motion), len(motion) // 2
     kernels = _draw_shakes(rng, count, shake * step, shaken)
     gains = 1 + flicker * rng.uniform(-1, 1, count) * (np.arange(count) != reference)
-    taps = [_camera_taps(optics, ratio) for ratio in step]
+    taps = [camera_taps(optics**2, ratio) for ratio in step]
 
     white = np.iinfo(image.dtype).max if image.dtype.kind in "iu" else 1
     planes = np.moveaxis(np.atleast_3d(image), 2, 0).astype(float)
@@ -195,15 +196,6 @@ def _draw_shakes(rng: np.random.Generator, count: int, longest: np.ndarray, shar
     reach = np.ceil(np.abs(paths).max())
     tents = np.clip(1 - np.abs(paths[..., None] - np.arange(-reach, reach + 1)), 0, 1)
     return np.einsum("ksi,ksj->kij", *tents) / steps
-
-
-def _camera_taps(optics: float, step: float) -> np.ndarray:
-    """Optics and pixel area along one axis. An even length keeps a pixel of even width exact."""
-    reach = int(4 * optics * step + 0.5)
-    lens = ndimage.gaussian_filter(np.eye(2 * reach + 1)[reach], optics * step, mode="constant")
-    length = round(step) + 2 * (step > round(step))
-    area = np.clip((step + 1) / 2 - np.abs(np.arange(length) - (length - 1) / 2), 0, 1)
-    return np.convolve(lens, area / area.sum())
 
 
 def _sense(view: np.ndarray, taps: list[np.ndarray], step: np.ndarray, size: np.ndarray, pad: int) -> np.ndarray:

@@ -1,7 +1,6 @@
 """The camera's blur: its model, and what the frames tell of it."""
 
 import numpy as np
-from scipy import fft
 
 from fastsr.estimate.evidence import Evidence, gather_evidence
 from fastsr.estimate.regression import load_weights, regress
@@ -12,21 +11,24 @@ _TYPICAL_OPTICS, _WIDEST_OPTICS = 0.3, 1.5
 
 
 def camera_psf(optics: float, scale: tuple[float, float]) -> np.ndarray:
-    """Gaussian optics (sigma in low-res pixels) times the pixel's area: odd-sized, on the high-res grid, sum 1."""
-    return np.outer(*(_camera_taps(optics, ratio) for ratio in scale)).astype(np.float32)
+    """Gaussian optics (sigma in low-res pixels) times the pixel's area, on the high-res grid, with sum 1."""
+    return np.outer(*(camera_taps(optics**2, ratio) for ratio in scale)).astype(np.float32)
 
 
-def camera_response(frequency: np.ndarray, variance: float | np.ndarray, scale: float) -> np.ndarray:
-    """The gain along one axis, at frequencies in cycles per high-res pixel, of optics with this variance.
-
-    The result is a picture too, whose own pixels have an area: only the rest of the sensor's is blur.
-    """
-    return np.exp(-2 * variance * (np.pi * scale * frequency) ** 2) * np.sinc(scale * frequency) / np.sinc(frequency)
-
-
-def _camera_taps(optics: float, scale: float) -> np.ndarray:
-    length = 2 * int(np.ceil(scale * (0.5 + 3 * optics) + 0.5)) + 1
-    return fft.fftshift(fft.irfft(camera_response(fft.rfftfreq(length), optics**2, scale), length))
+def camera_taps(variance: float, scale: float) -> np.ndarray:
+    """The camera's blur along one axis. At an even scale their number is even, which keeps the pixel's area exact."""
+    variance *= scale**2
+    if variance < 1 / 3:  # too narrow for samples of a Gaussian to have its variance
+        lens = np.array([variance / 2, 1 - variance, variance / 2])
+    else:
+        reach = int(4 * variance**0.5 + 0.5)
+        lens = np.exp(-0.5 * np.arange(-reach, reach + 1) ** 2 / variance)
+    # The result's own pixels have an area too, so only the rest of the sensor's is blur: a box, at whole scales.
+    length = round(scale) if abs(scale - round(scale)) < 0.02 else int(scale + 0.25) + 4
+    frequency = (np.arange(64) + 0.5) / 128
+    waves = np.cos(2 * np.pi * np.outer(np.arange(length) - (length - 1) / 2, frequency))
+    taps = np.convolve(lens, waves @ (np.sinc(scale * frequency) / np.sinc(frequency)))
+    return taps / taps.sum()
 
 
 def estimate_psf(fused: list[np.ndarray], scale: tuple[float, float], noise: float, density: float) -> np.ndarray:
