@@ -12,6 +12,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr import limits
+from fastsr.advice import Advice, advise
 from fastsr.findings import Findings, convergence, public_motion, public_weights, weight_step
 from fastsr.io import Frames, Metadata, check_output, save_image, view_output
 from fastsr.io.depth import display_range, to_depth
@@ -142,10 +143,15 @@ class Result:
         """The rms change of the image in each round, in noise levels."""
         return convergence(self._findings)
 
+    @cached_property
+    def advice(self) -> Advice | None:
+        """Why the frames cannot support the scale, and which they can; None if they can."""
+        return advise(self.scene)
+
     @property
     def settings(self) -> dict[str, Any]:
         """The call's keywords as plain values. A large array is only described."""
-        return {name: _plain(value) for name, value in self._keywords.items()}
+        return {name: plain(value) for name, value in self._keywords.items()}
 
     def save(self, path: PathLike, overwrite: bool = False) -> str | None:
         """Write the image in the format that the suffix names. Returns a note if that is too shallow for the data."""
@@ -153,9 +159,9 @@ class Result:
         save_image(path, np.asarray(self), self.metadata)
         return note
 
-    def report(self, path: PathLike) -> None:
+    def report(self, path: PathLike, overwrite: bool = False) -> None:
         """Write one self-contained HTML page that shows what was done."""
-        import_module("fastsr.report").write_report(self, path)
+        import_module("fastsr.report").write_report(self, path, overwrite)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> ndarray:
         if not isinstance(self.image, ndarray):
@@ -210,7 +216,7 @@ class _Absent(Frames):
         return self._metadata
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, slice):

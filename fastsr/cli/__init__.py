@@ -1,0 +1,108 @@
+"""The command line. The engine is imported only once a command runs, so that `--help` answers at once."""
+
+import signal
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+import click
+
+from fastsr.cli import options
+from fastsr.cli.console import complain
+from fastsr.errors import InputError
+
+_REFUSED, _INTERRUPTED = 2, 130
+
+
+@click.group(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="fastsr", message="fastsr %(version)s")
+@click.pass_context
+def fastsr(context: click.Context) -> None:
+    """Merge many low-res frames of one scene into a sharper, larger image.
+
+    \b
+    Examples:
+      fastsr demo
+      fastsr image burst/ -o sharp.png --scale 3
+      fastsr video clip.mp4 -o sharp.mp4
+    """
+    if context.invoked_subcommand is None:
+        click.echo(context.get_help())
+
+
+@fastsr.command()
+@click.option("-o", "--output", default="fastsr-demo.png", show_default=True, metavar="FILE", help="The picture.")
+@options.behaviour
+def demo(**arguments: Any) -> None:
+    """Show what fastsr does; needs no input.
+
+    Simulates a hand-held burst of a built-in photograph, and writes one frame, bicubic and the result side by side.
+
+    \b
+    Example:
+      fastsr demo -o demo.png
+    """
+    _commands().demo(**arguments)
+
+
+@fastsr.command()
+@click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
+@click.option("-o", "--output", required=True, metavar="FILE", help="Its suffix picks the format: .png, .tif, ...")
+@options.solving
+@click.option("--reference", type=int, metavar="N", help="The frame whose view is shown, from 0. [default: the middle]")
+@click.option("--dtype", metavar="TYPE", help="float32 keeps the precision that stacking gains. [default: the input's]")
+@click.option("--scheduler", metavar="ADDRESS", help="Solve the tiles on this Dask cluster.")
+@click.option("--report", metavar="FILE.html", help="Also write a page that shows what was done.")
+@options.behaviour
+def image(**arguments: Any) -> None:
+    """Merge a burst, a stack or a video into one image.
+
+    INPUT is a folder, a glob, several files, a stack or a video. What you leave out is estimated from the frames.
+
+    \b
+    Examples:
+      fastsr image burst/ -o sharp.png --scale 3
+      fastsr image clip.mp4 -o plate.png --scale 4 --span 0:12 --roi 20,30,24,48
+      fastsr image stack.tif -o sharp.tif --dtype float32 --report sharp.html
+    """
+    _commands().image(**arguments)
+
+
+@fastsr.command()
+@click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
+@click.option("-o", "--output", required=True, metavar="FILE", help="A .mp4, .mov, .mkv, .webm or .avi file.")
+@options.solving
+@options.behaviour
+def video(**arguments: Any) -> None:
+    """Enlarge every frame of a clip, using its neighbours.
+
+    INPUT is a video, a stack or a sequence of pictures. A video's timing and sound are kept.
+
+    \b
+    Examples:
+      fastsr video clip.mp4 -o sharp.mp4 --scale 2
+      fastsr video clip.mp4 -o part.mkv --span 0:8 --roi 20,30,24,48
+    """
+    _commands().video(**arguments)
+
+
+def _commands() -> Any:
+    return import_module("fastsr.cli.commands")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that half-written files are cleared away
+    try:
+        return fastsr.main(arguments, "fastsr", standalone_mode=False) or 0
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "fastsr"
+        complain(f"{error.format_message()} See '{command} --help'.")
+    except InputError as error:
+        complain(error)
+    except MemoryError:
+        complain("out of memory; pick a region with --roi, or write a .tif, .npy or .zarr, which is streamed")
+    except click.Abort:
+        complain("interrupted")
+        return _INTERRUPTED
+    return _REFUSED

@@ -1,0 +1,140 @@
+"""What each command does. Every refusal comes before the work starts."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+
+import fastsr
+from fastsr import limits, summary
+from fastsr.canvas import output_shape
+from fastsr.cli.arrays import loaded
+from fastsr.cli.console import Console
+from fastsr.errors import InputError
+from fastsr.io import check_output, check_video_output, from_shell, open_frames, save_image, write_video
+from fastsr.io.formats import NUMPY, TIFF, ZARR, format_of, one_line
+from fastsr.io.output import as_path
+from fastsr.job import output_dtype
+from fastsr.request import Request
+
+_LARGE = 256 << 20  # bytes; a smaller TIFF is written whole, since not every viewer opens a tiled BigTIFF
+_CONNECT_SECONDS = 10
+
+
+def demo(output: str, overwrite: bool, as_json: bool, quiet: bool) -> None:
+    from fastsr.demo import FRAMES, PICTURE_SHAPE, SCALE, compare
+
+    console = Console(as_json, quiet)
+    check_output(output, PICTURE_SHAPE, np.uint8, overwrite=overwrite)
+    with console.announcing_compilation():
+        picture, bicubic, ours, seconds = compare()
+    save_image(output, picture)
+    console.conclude(
+        {"output": output, "bicubic_psnr": bicubic, "fastsr_psnr": ours, "seconds": seconds},
+        [
+            ("frames", f"{FRAMES} simulated, enlarged x{SCALE}"),
+            ("bicubic", f"{bicubic:.1f} dB PSNR"),
+            ("fastsr", f"{ours:.1f} dB PSNR"),
+            ("time", f"{seconds:.3f} s"),
+            ("output", output),
+        ],
+    )
+
+
+def image(
+    inputs: Sequence[str],
+    output: str,
+    span: slice | None,
+    scheduler: str | None,
+    report: str | None,
+    overwrite: bool,
+    as_json: bool,
+    quiet: bool,
+    **options: Any,
+) -> None:
+    console = Console(as_json, quiet)
+    keywords, files = loaded(options)
+    frames = open_frames(from_shell(inputs), span)
+    request = Request.checked(frames, options["scale"], cfa=options["cfa"], roi=options["roi"])
+    shape, dtype, sources = output_shape(request), output_dtype(request, options["dtype"]), (*frames.paths, *files)
+    note = check_output(output, shape, dtype, inputs=sources, overwrite=overwrite)
+    out = output if _streams(output, math.prod(shape) * dtype.itemsize) else None
+    if report:
+        from fastsr.report import check_report, write_report
+
+        check_report(report, overwrite)
+
+    with _client(scheduler) as client, console.announcing_compilation():
+        result = fastsr.super_resolve(
+            frames, out=out, overwrite=overwrite, client=client, progress=console.shows_progress, **keywords
+        )
+        if out is None:
+            result.save(output, overwrite)
+        if report:
+            write_report(result, report, overwrite, given=options | {"span": span}, files=files)
+
+    facts = summary.facts(result) | {"seconds": console.seconds, "output": output, "report": report, "note": note}
+    written = f"{output} ({shape[1]} x {shape[0]} pixels, x{summary.factor(result.scale)})"
+    console.conclude(
+        facts,
+        [
+            *summary.lines(facts),
+            ("time", f"{facts['seconds']:.2f} s"),
+            ("output", written),
+            ("report", report),
+            ("note", note),
+        ],
+    )
+
+
+def video(
+    inputs: Sequence[str], output: str, span: slice | None, overwrite: bool, as_json: bool, quiet: bool, **options: Any
+) -> None:
+    console, source = Console(as_json, quiet), from_shell(inputs)
+    keywords, _ = loaded(options)
+    check_video_output(output, source, overwrite=overwrite)
+    facts: dict[str, Any] = {}
+
+    def counted() -> Iterator[np.ndarray]:
+        frames = fastsr.super_resolve_video(source, span=span, progress=console.shows_progress, **keywords)
+        for count, frame in enumerate(frames, 1):
+            facts.update(shape=frame.shape, frames=count)
+            yield frame
+
+    with console.announcing_compilation():
+        note = write_video(output, counted(), source, span)
+    facts.update(seconds=console.seconds, output=output, note=note)
+    console.conclude(
+        facts,
+        [
+            ("frames", str(facts["frames"])),
+            ("time", f"{facts['seconds']:.2f} s, {facts['frames'] / facts['seconds']:.3g} frames a second"),
+            ("output", f"{output} ({facts['shape'][1]} x {facts['shape'][0]} pixels)"),
+            ("note", note),
+        ],
+    )
+
+
+def _streams(output: str, size: int) -> bool:
+    kind = format_of(as_path(output))
+    if kind is ZARR or (kind in (NUMPY, TIFF) and size > _LARGE):
+        return True
+    limits.check_memory(size, f"{output}: the image", "pick a region with --roi, or write a .tif, which is streamed")
+    return False
+
+
+def _client(address: str | None) -> AbstractContextManager[Any]:
+    if address is None:
+        return nullcontext()
+    try:
+        from distributed import Client
+    except ModuleNotFoundError as error:
+        raise InputError('scheduler: it needs Dask; in the fastsr clone, run: pip install ".[dask]"') from error
+    try:
+        return Client(address, timeout=_CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"scheduler: cannot reach {address} ({one_line(error)}); give the address that `dask scheduler` prints"
+        ) from error

@@ -1,0 +1,58 @@
+"""What the command line prints: the summary to stdout, all else to stderr."""
+
+import json
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import click
+
+from fastsr.errors import printable
+
+
+def complain(message: object) -> None:
+    click.echo(f"fastsr: {printable(message)}", err=True)
+
+
+@dataclass(frozen=True)
+class Console:
+    as_json: bool
+    quiet: bool
+    started: float = field(default_factory=time.perf_counter)
+
+    @property
+    def shows_progress(self) -> bool:
+        return not self.quiet and sys.stderr.isatty()
+
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self.started
+
+    def conclude(self, facts: dict[str, Any], lines: Iterable[tuple[str, str | None]]) -> None:
+        if self.as_json:
+            click.echo(json.dumps(facts, indent=2))
+        elif not self.quiet:
+            click.echo("\n".join(f"{label:<8}{printable(text)}" for label, text in lines if text))
+
+    @contextmanager
+    def announcing_compilation(self) -> Iterator[None]:
+        from numba.core import event
+
+        class Announcer(event.Listener):
+            silent = self.quiet
+
+            def on_start(self, _: event.Event) -> None:
+                if not self.silent:
+                    from tqdm import tqdm
+
+                    self.silent = True
+                    tqdm.write("Compiling for this CPU. It is done once, and later runs start at once.", sys.stderr)
+
+            def on_end(self, _: event.Event) -> None:
+                pass
+
+        with event.install_listener("numba:compile", Announcer()):
+            yield

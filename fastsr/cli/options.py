@@ -1,0 +1,69 @@
+"""The options that commands share. They are only parsed here: the library checks what they mean."""
+
+import re
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import click
+
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+
+
+class Numbers(click.ParamType):
+    name = "numbers"
+
+    def __init__(self, example: str) -> None:
+        self._example = example
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            numbers = tuple(float(part) for part in value.split(","))
+        except ValueError:
+            self.fail(f"got {value!r}; write it like {self._example}.", param, ctx)
+        return numbers[0] if len(numbers) == 1 else numbers
+
+
+class Span(click.ParamType):
+    name = "span"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> slice:
+        match = re.fullmatch(r"(-?\d+)?:(-?\d+)?(?::(-?\d+)?)?", value)
+        if not match:
+            self.fail(f"got {value!r}; write it like 100:130, which is frames 100 to 129.", param, ctx)
+        return slice(*(None if part is None else int(part) for part in match.groups()))
+
+
+def _together(*decorators: Decorator) -> Decorator:
+    return lambda command: reduce(lambda decorated, decorator: decorator(decorated), reversed(decorators), command)
+
+
+solving = _together(
+    click.option(
+        "-s", "--scale", type=Numbers("3 or 2,1.5"), default="2", metavar="S", help="1 to 8, or ROWS,COLS. [default: 2]"
+    ),
+    click.option(
+        "--span", "--frames", type=Span(), metavar="START:STOP[:STEP]", help="The frames to use, from 0, without STOP."
+    ),
+    click.option(
+        "--roi", type=Numbers("20,30,24,48"), metavar="TOP,LEFT,HEIGHT,WIDTH", help="Solve only this part of the view."
+    ),
+    click.option("--method", metavar="NAME", help="auto (the best), em, mdl, lbmap, hmrf, gmrf, btv or fuse."),
+    click.option(
+        "--motion", metavar="MODEL|FILE", help="auto, translation, affine, homography, flow, or known motion in a .npy."
+    ),
+    click.option(
+        "--psf", metavar="SIGMA|FILE", help="The camera's blur in output pixels: a Gaussian's sigma, or a kernel."
+    ),
+    click.option("--noise", type=float, metavar="SIGMA", help="In the input's units."),
+    click.option("--levels", type=Numbers("0,4095"), metavar="BLACK,WHITE", help="Where the sensor clips."),
+    click.option("--strength", type=float, metavar="X", help="More is smoother, less is sharper. [default: 1]"),
+    click.option("--mask", metavar="FILE", help="White where pixels are valid: one picture, or one for each frame."),
+    click.option("--cfa", metavar="PATTERN", help="The frames are Bayer mosaics: RGGB, BGGR, GRBG or GBRG."),
+)
+
+behaviour = _together(
+    click.option("--overwrite", is_flag=True, help="Replace outputs that exist."),
+    click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON."),
+    click.option("-q", "--quiet", is_flag=True, help="Print no progress and no summary."),
+)

@@ -1,0 +1,72 @@
+"""A result in a few plain facts, for the command line and the report."""
+
+from collections import defaultdict
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy import ndarray
+
+if TYPE_CHECKING:
+    from fastsr.result import Result
+
+_NAMED = 3  # dropped frames per reason, and reasons
+_LEAST_SHAKE = 0.1  # sigma, in output pixels
+
+
+def facts(result: "Result") -> dict[str, Any]:
+    """Ready for JSON."""
+    names = result.names
+    return {
+        "shape": [int(size) for size in result.image.shape],
+        "dtype": result.image.dtype.name,
+        "scale": list(result.scale),
+        "frames": len(names),
+        "used": len(names) - len(result.dropped),
+        "dropped": [{"index": k, "name": names[k], "reason": reason} for k, reason in result.dropped.items()],
+        "reference": {"index": result.reference, "name": names[result.reference]},
+        "motion": result.model,
+        "blur": sigma(result.psf),
+        "shaken": int(shaken(result).sum()),
+        "noise": result.noise,
+        "advice": result.advice and asdict(result.advice),
+    }
+
+
+def lines(found: dict[str, Any]) -> list[tuple[str, str]]:
+    """The facts as (label, sentence) pairs."""
+    by_reason = defaultdict(list)
+    for frame in found["dropped"]:
+        by_reason[frame["reason"]].append(frame["name"])
+    groups = [f"{_some(names, ', ')} ({reason})" for reason, names in by_reason.items()]
+    shake = f", and camera shake in {found['shaken']} of the frames" if found["shaken"] else ""
+    pairs = {
+        "frames": f"{found['used']} of {found['frames']} used; the reference is {found['reference']['name']}",
+        "dropped": _some(groups, "; "),
+        "motion": found["motion"],
+        "blur": f"sigma {found['blur']:.2f} output pixels{shake}",
+        "noise": f"{found['noise']:.3g}",
+        "advice": found["advice"] and found["advice"]["message"],
+    }
+    return [(label, text) for label, text in pairs.items() if text]
+
+
+def sigma(kernel: ndarray) -> float:
+    """Of the round Gaussian that has the kernel's variance."""
+    places, shares = np.indices(kernel.shape).reshape(2, -1), kernel.ravel() / kernel.sum()
+    variances = (places - (places @ shares)[:, None]) ** 2 @ shares
+    return float(np.sqrt(max(variances.mean(), 0)))
+
+
+def shaken(result: "Result") -> ndarray:
+    """(N,) booleans."""
+    return np.array([kernel.size > 1 and sigma(kernel) > _LEAST_SHAKE for kernel in result.kernels])
+
+
+def factor(scale: tuple[float, float]) -> str:
+    rows, cols = (f"{ratio:.2g}" for ratio in scale)
+    return rows if rows == cols else f"{rows},{cols}"
+
+
+def _some(items: list[str], separator: str) -> str:
+    return separator.join(items[:_NAMED]) + (f" and {len(items) - _NAMED} more" if len(items) > _NAMED else "")
