@@ -21,7 +21,7 @@ class Auto:
 
     def solve(self, problem: Problem) -> Solution:
         scene, burst = problem.scene, problem.burst
-        weights = agreement_with_reference(burst, problem.grid, scene.noise)
+        weights = agreement_with_reference(burst, problem.grid, scene.noise, problem.psfs)
         doubtful = weights.sum() < _CLEAN * burst.valid.sum()
         data = DataTerm(problem.operator, burst, weights)
         image = data.average()

@@ -1,5 +1,7 @@
 """Which samples show the same scene as the reference."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy import ndarray
 
@@ -7,14 +9,18 @@ from fastsr.burst import Burst
 from fastsr.model.blur import smooth
 from fastsr.model.geometry import Grid
 from fastsr.model.sampler import Sampler
+from fastsr.solve.cross_blur import cross_blurred
 from fastsr_kernels.posterior import UNJUDGED, posterior
 
 _UNSPLINE = np.array([-0.25, 1.5, -0.25])  # undoes spreading and then sampling
 _TENT = np.array([0.25, 0.5, 0.25])
 
 
-def agreement_with_reference(burst: Burst, grid: Grid, noise: float) -> ndarray:
-    """Weights from the reference frame alone, which cannot confirm a ghost. It is aliased, so only means are compared."""
+def agreement_with_reference(burst: Burst, grid: Grid, noise: float, psfs: Sequence[ndarray] = ()) -> ndarray:
+    """Weights from the reference frame alone, which cannot confirm a ghost. It is aliased, so only means are compared.
+
+    Where the frames' `psfs` differ, each frame and the reference are first given one another's blur.
+    """
     size = np.ceil(grid.corners[3] - grid.corners[0]).astype(int) + 6
     top, left = np.floor(grid.origin) - 3
     view = Grid((top, left), (1, 1), (int(size[0]), int(size[1])))
@@ -31,6 +37,8 @@ def agreement_with_reference(burst: Burst, grid: Grid, noise: float) -> ndarray:
     template[:, [0, 1, -2, -1]] = template[:, :, [0, 1, -2, -1]] = np.nan
     sampler = Sampler(view.matrix @ burst.motion.maps, burst.motion.flow, burst.frame_shape, view.shape, -0.5)
     predicted = burst.as_recorded(sampler.sample(smooth(template, _UNSPLINE)))
+    if any(psf is not psfs[0] for psf in psfs):
+        burst, predicted = cross_blurred(burst, predicted, psfs, grid.scale)
     return _judged(burst, predicted, noise * P["a_noise"], P["a_slack"], 0.0)
 
 
