@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from fastsr.result import Result
     from fastsr.simulation import Simulation, simulate
     from fastsr.solve.methods import BTV, EM, GMRF, HMRF, LBMAP, MDL, Fuse
+    from fastsr.video import super_resolve_video
 
 __all__ = [
     "BTV",
@@ -29,6 +30,7 @@ __all__ = [
     "register",
     "simulate",
     "super_resolve",
+    "super_resolve_video",
 ]
 
 # Imported on first use, so that `fastsr --help` need not wait for Numba.
@@ -41,6 +43,7 @@ _HOMES = {
     "register": "api",
     "simulate": "simulation",
     "super_resolve": "api",
+    "super_resolve_video": "video",
 }
 
 

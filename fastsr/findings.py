@@ -2,15 +2,15 @@
 
 import io
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy import ndarray
 
 from fastsr import limits
-from fastsr.model.geometry import NO_FLOW, Motion, pixel_positions, project, shifting
-from fastsr.scene import Scene
+from fastsr.model.geometry import Grid, Motion, pixel_positions, project, shifting
+from fastsr.scene import Flow, Scene
 from fastsr.solve.problem import Solution
 from fastsr.tiling import Tile
 
@@ -29,12 +29,12 @@ class Findings:
     tile: Tile
     origins: ndarray
     motion: Motion  # from the windows' pixels; without its flow if the posteriors are thinned
-    posteriors: ndarray  # of every `weight_step`-th row and column
+    posteriors: ndarray  # of every `step`-th row and column
     changes: tuple[float, ...]
 
     @classmethod
-    def of(cls, tile: Tile, solution: Solution) -> "Findings":
-        burst, step = solution.problem.burst, weight_step(solution.problem.scene)
+    def of(cls, tile: Tile, solution: Solution, step: int) -> "Findings":
+        burst = solution.problem.burst
         posteriors = burst.valid[:, ::step, ::step] + np.float32(1e-30)
         np.divide(solution.weights[:, ::step, ::step], posteriors, out=posteriors)
         motion = burst.motion if step == 1 else Motion(burst.motion.maps)
@@ -50,9 +50,9 @@ class Findings:
         origins, maps, flow, posteriors, changes = np.load(io.BytesIO(stored)).values()
         return cls(tile, origins, Motion(maps, flow), posteriors, tuple(changes.tolist()))
 
-    def paste(self, scene: Scene, values: ndarray, into: ndarray) -> None:
-        """Copy the samples that this tile answers for: those that see it, or that lie off the output beside it."""
-        step, grid, tile, shape = weight_step(scene), scene.request.grid, self.tile, values.shape[1:3]
+    def paste_posteriors(self, scene: Scene, into: ndarray) -> None:
+        """Those of the samples that this tile answers for: the ones that see it, or lie off the output beside it."""
+        step, grid, tile, shape = weight_step(scene), scene.request.grid, self.tile, self.posteriors.shape[1:]
         pixels = pixel_positions(shape) * step
         for n, k in enumerate(scene.used):
             moved = pixels + self.motion.flow[n].reshape(2, -1).T if self.motion.flow.size else pixels
@@ -60,7 +60,31 @@ class Findings:
             seen -= tile.top, tile.left
             own = ((seen >= 0) & (seen < (tile.height, tile.width))).all(1).reshape(shape)
             top, left = self.origins[n] // step
-            into[k, top : top + shape[0], left : left + shape[1]][own] = values[n][own]
+            into[k, top : top + shape[0], left : left + shape[1]][own] = self.posteriors[n][own].clip(0, 1)
+
+    def paste_flow(self, scene: Scene, into: Flow) -> None:
+        """Each frame's, where its map puts the tile."""
+        corners, origin = project(np.linalg.inv(scene.maps), self.tile.grid(scene).corners), np.array(into.grid.origin)
+        low, high = np.maximum(self.origins, origin), self.origins + self.motion.flow.shape[2:]
+        if self.tile.halo:
+            low, high = np.maximum(low, np.floor(corners.min(1))), np.minimum(high, np.ceil(corners.max(1)))
+        sizes = np.maximum(np.minimum(high, origin + into.grid.shape) - low, 0)
+        for n, (a, b, c, d, h, w) in enumerate(np.hstack([low - origin, low - self.origins, sizes]).astype(int)):
+            into.values[n, :, a : a + h, b : b + w] = self.motion.flow[n, :, c : c + h, d : d + w]
+
+
+def with_refined_motion(scene: Scene, findings: Iterable[Findings], region: tuple[int, int, int, int]) -> Scene:
+    """As the tiles left it. Any flow is then held on the frames' own pixels, over `region`."""
+    maps, flow = scene.maps, None
+    if scene.flow:
+        values = scene.flow.window(np.tile(region[:2], (len(maps), 1)), region[2:])
+        flow = Flow(values, Grid(region[:2], (1, 1), region[2:]))
+    for each in findings:
+        if flow and each.motion.flow.size:
+            each.paste_flow(scene, flow)
+        if not each.tile.halo:
+            maps = each.motion.maps @ shifting(-each.origins)
+    return replace(scene, maps=maps / maps[:, 2:, 2:], flow=flow)
 
 
 def public_weights(scene: Scene, findings: Sequence[Findings]) -> ndarray:
@@ -70,28 +94,22 @@ def public_weights(scene: Scene, findings: Sequence[Findings]) -> ndarray:
     limits.check_memory(4 * math.prod(shape), "weights: the array", "crop the frames rather than use roi")
     weights = np.zeros(shape, np.float32)
     for each in findings:
-        each.paste(scene, each.posteriors.clip(0, 1), weights)
+        each.paste_posteriors(scene, weights)
     return weights
 
 
 def public_motion(scene: Scene, findings: Sequence[Findings] = ()) -> ndarray:
-    """The scene's, as far as the tiles refined it."""
     count, height, width, _ = scene.request.frames.shape
-    if scene.flow is None:
+    if scene.flow:
+        limits.check_memory((16 * count + 80) * height * width, "motion: the dense flow", "use fewer or smaller frames")
+    scene = with_refined_motion(scene, findings, (0, 0, height, width))
+    if not scene.flow:
         maps = np.tile(np.eye(3), (count, 1, 1))
-        whole = len(findings) == 1 and (findings[0].tile.height, findings[0].tile.width) == scene.request.grid.shape
-        maps[scene.used] = findings[0].motion.maps @ shifting(-findings[0].origins) if whole else scene.maps
-        return maps / maps[:, 2:, 2:]
-    limits.check_memory((8 * count + 80) * height * width, "motion: the dense flow", "use fewer or smaller frames")
-    displacements = np.zeros((count, height, width, 2), np.float32)
+        maps[scene.used] = scene.maps
+        return maps
+    displacements, motion = np.zeros((count, height, width, 2), np.float32), Motion(scene.maps, scene.flow.values)
     for n, k in enumerate(scene.used):
-        own = scene.only([n])
-        flow = own.flow.window(np.zeros((1, 2), int), (height, width)) if own.flow else NO_FLOW
-        displacements[k] = Motion(own.maps, flow).displacements((height, width))[0]
-    for each in findings:
-        if each.motion.flow.size:
-            own_pixels = each.motion.displacements(each.motion.flow.shape[2:]) - each.origins[:, None, None]
-            each.paste(scene, own_pixels, displacements)
+        displacements[k] = motion[n : n + 1].displacements((height, width))[0]
     return displacements
 
 

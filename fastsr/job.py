@@ -9,7 +9,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr.errors import InputError
-from fastsr.findings import Findings
+from fastsr.findings import Findings, weight_step
 from fastsr.io import Metadata, Sink
 from fastsr.request import Request
 from fastsr.scene import Scene
@@ -30,19 +30,19 @@ class Job:
         own = request.frames.metadata(int(self.scene.used[self.scene.reference]))
         return own.rescaled(request.grid.scale, request.region[:2])
 
-    def problem(self, tile: Tile) -> Problem:
-        return Problem.cut(self.scene, tile.grid(self.scene).padded(tile.margin(self.scene)))
+    def solve(self, tile: Tile) -> Solution:
+        return self.method.solve(Problem.cut(self.scene, tile.grid(self.scene).padded(tile.margin(self.scene))))
 
-    def pixels(self, tile: Tile, solution: Solution) -> ndarray:
-        """The tile's own (H, W, C) part of a solution, as the output holds it."""
-        margin = (solution.image.shape[1] - tile.height) // 2
-        values = self.scene.to_input_units(solution.image[:, margin:-margin, margin:-margin])
+    def pixels(self, planes: ndarray, margin: int = 0) -> ndarray:
+        """(C, H, W) planes without their margin, as the (H, W, C) values that the output holds."""
+        values = self.scene.to_input_units(planes[:, margin : -margin or None, margin : -margin or None])
         return cast(self.metadata.finish(values), self.dtype)
 
     def run(self, tile: Tile, sink: Sink | None) -> tuple[Findings, ndarray | None]:
         """Solve a tile. Its pixels go into `sink`, or back to the caller if there is none."""
-        solution = self.method.solve(self.problem(tile))
-        findings, pixels = Findings.of(tile, solution), self.pixels(tile, solution)
+        solution = self.solve(tile)
+        findings = Findings.of(tile, solution, weight_step(self.scene))
+        pixels = self.pixels(solution.image, tile.margin(self.scene))
         if sink is None:
             return findings, pixels
         sink.write(tile.top, tile.left, pixels, findings.to_bytes() if sink.resumes else b"")

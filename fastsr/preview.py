@@ -1,14 +1,15 @@
 """A small before-and-after view of a result, and how sharp each frame is there."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
-from fastsr.burst import mosaic_sites
-from fastsr.job import Job, cast
+from fastsr.job import Job
 from fastsr.model.blur import smooth
+from fastsr.model.geometry import Grid
+from fastsr.single import alone, picture
 
 _SIDE = 1024  # output pixels, at most
 _TENT = np.array([0.25, 0.5, 0.25])
@@ -40,16 +41,10 @@ class Preview:
 
 
 def _reference_pixels(job: Job, top: int, left: int, height: int, width: int) -> ndarray:
-    scene, request = job.scene, job.scene.request
-    block = request.frames.read(int(scene.used[scene.reference]), slice(top, top + height), slice(left, left + width))
-    values = np.ma.filled(block.astype(np.result_type(block.dtype, np.float32)), np.nan)
-    known = np.isfinite(values)
-    values[~known] = values[known].min() if known.any() else 0
-    if request.cfa:
-        sites = mosaic_sites(request.cfa, (height + 1, width + 1))[:, top % 2 :, left % 2 :][:, :height, :width].copy()
-        sums, counts = smooth(sites * values[..., 0].astype(np.float32), _TENT), smooth(sites, _TENT)
-        values = np.moveaxis(sums / np.maximum(counts, 1e-6), 0, -1)
-    return cast(job.metadata.finish(values), job.dtype)
+    job = replace(job, scene=alone(job.scene, job.scene.reference))
+    burst = job.scene.cut(Grid((top, left), (1, 1), (height, width)))
+    row, col = (top, left) - burst.origins[0]
+    return job.pixels(picture(burst)[:, row : row + height, col : col + width])
 
 
 def _sharpness(job: Job, top: int, left: int, height: int, width: int) -> ndarray:

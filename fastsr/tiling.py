@@ -7,42 +7,48 @@ from fastsr.model.geometry import Grid, Shape
 from fastsr.model.operator import margin_for
 from fastsr.scene import Scene
 
-_SIDE = 576  # output pixels, at most
-_HALO = 12
+SIDE = 576  # output pixels, at most
+HALO = 12
 
 
 @dataclass(frozen=True)
 class Tile:
+    """In output pixels. It is solved with a halo, which is then cut off, so that it meets its neighbours."""
+
     top: int
     left: int
     height: int
     width: int
+    halo: int = 0  # none if it is the only tile
 
     def margin(self, scene: Scene) -> int:
-        """How far beyond its own pixels the tile is solved."""
-        return margin_for(scene.psfs) + (0 if (self.height, self.width) == scene.request.grid.shape else _HALO)
+        return margin_for(scene.psfs) + self.halo
 
     def grid(self, scene: Scene) -> Grid:
         return scene.request.grid.window(self.top, self.left, self.height, self.width)
 
+    def slices(self, offset: int = 0) -> tuple[slice, slice]:
+        top, left = self.top + offset, self.left + offset
+        return slice(top, top + self.height), slice(left, left + self.width)
 
-@dataclass(frozen=True)
+
 class Tiling:
-    """A regular lattice, so that each tile is one chunk of a stored output."""
+    """A regular lattice, so that each tile is one chunk of a stored output. It may reach `beyond` the output."""
 
-    shape: Shape
-    chunk: Shape
-
-    @classmethod
-    def of(cls, shape: Shape) -> "Tiling":
-        rows, cols = (-(-size // -(-size // _SIDE)) for size in shape)
-        return cls(shape, (rows, cols))
+    def __init__(self, shape: Shape, beyond: int = 0) -> None:
+        self._rows, self._cols = (_starts(-beyond, size + beyond) for size in shape)
+        self.chunk = self._rows.step, self._cols.step
 
     def __len__(self) -> int:
-        return -(-self.shape[0] // self.chunk[0]) * -(-self.shape[1] // self.chunk[1])
+        return len(self._rows) * len(self._cols)
 
     def __iter__(self) -> Iterator[Tile]:
-        (height, width), (rows, cols) = self.shape, self.chunk
-        for top in range(0, height, rows):
-            for left in range(0, width, cols):
-                yield Tile(top, left, min(rows, height - top), min(cols, width - left))
+        rows, cols, halo = self._rows, self._cols, HALO if len(self) > 1 else 0
+        for top in rows:
+            for left in cols:
+                yield Tile(top, left, min(rows.step, rows.stop - top), min(cols.step, cols.stop - left), halo)
+
+
+def _starts(first: int, stop: int) -> range:
+    count = -(-(stop - first) // SIDE)
+    return range(first, stop, -(-(stop - first) // count))

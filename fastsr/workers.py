@@ -1,9 +1,9 @@
 """Where the tiles are solved: in this thread, in a thread each, or on a Dask cluster."""
 
-from collections.abc import Generator, Iterable
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from itertools import islice
-from typing import Any
+from collections import deque
+from collections.abc import Callable, Generator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
 
 from fastsr.errors import InputError
 from fastsr.findings import Findings
@@ -11,6 +11,8 @@ from fastsr.io import Sink
 from fastsr.job import Job
 from fastsr.tiling import Tile
 from fastsr_kernels.jit import owns_the_cores, thread_count
+
+T = TypeVar("T")
 
 _TILES_PER_THREAD = 4  # with fewer, cores would idle at the end, so the kernels share each tile instead
 
@@ -26,20 +28,21 @@ def solve_tiles(job: Job, tiles: list[Tile], sink: Sink, client: Any) -> Generat
         from fastsr.cluster import solve_on
 
         return solve_on(client, job, tiles, sink)
-    if owns_the_cores() and len(tiles) >= _TILES_PER_THREAD * thread_count():
-        return _in_threads(job, tiles, sink)
-    return (job.run(tile, sink)[0] for tile in tiles)
+    return mapped(lambda tile: job.run(tile, sink)[0], tiles)
 
 
-def _in_threads(job: Job, tiles: Iterable[Tile], sink: Sink) -> Generator[Findings, None, None]:
-    waiting, running = iter(tiles), set[Future]()
-    pool = ThreadPoolExecutor(thread_count(), "fastsr")
+def mapped(work: Callable[[Tile], T], tiles: list[Tile]) -> Generator[T, None, None]:
+    """The results of `work`, in the tiles' order, on this machine's cores."""
+    if not owns_the_cores() or len(tiles) < _TILES_PER_THREAD * thread_count():
+        yield from map(work, tiles)
+        return
+    pool, running = ThreadPoolExecutor(thread_count(), "fastsr"), deque[Future[T]]()
     try:
-        while True:
-            running |= {pool.submit(job.run, tile, sink) for tile in islice(waiting, 2 * thread_count() - len(running))}
-            if not running:
-                return
-            finished, running = wait(running, return_when=FIRST_COMPLETED)
-            yield from (future.result()[0] for future in finished)
+        for tile in tiles:
+            running.append(pool.submit(work, tile))
+            if len(running) >= _TILES_PER_THREAD * thread_count():
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)

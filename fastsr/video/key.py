@@ -1,0 +1,85 @@
+"""A key frame: a full still, kept with the motion that leads to it from each of its neighbours."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy import ndarray
+
+from fastsr.burst import mixed
+from fastsr.estimate.pyramid import resample
+from fastsr.findings import Findings, with_refined_motion
+from fastsr.job import Job
+from fastsr.model.blur import Blur
+from fastsr.model.geometry import NO_FLOW, Grid, project
+from fastsr.model.sampler import Sampler
+from fastsr.scene import Scene
+from fastsr.tiling import Tile, Tiling
+from fastsr.workers import mapped
+
+_FARTHEST = 6  # low-res pixels beyond its own view that a key is solved, for its neighbours' sake
+
+
+@dataclass(frozen=True)
+class Key:
+    window: range  # the clip's positions of the scene's frames
+    job: Job  # with the motion as the solve left it
+    pixels: ndarray  # (H, W, C), finished
+    grid: Grid
+    spline: ndarray  # (C, H, W) channels on `grid`, in scene values, to be read by the sampler
+
+    @classmethod
+    def solved(cls, window: range, job: Job, reach: int) -> "Key":
+        """It will be shown in the frames that are less than `reach` away."""
+        scene, request, unspline = job.scene, job.scene.request, Blur(np.ones((1, 1)))
+        beyond = _overhang(scene, reach)
+        grid = request.grid.padded(beyond)
+        spline = np.empty((request.channels, *grid.shape), np.float32)
+        pixels = np.empty((*grid.shape, request.channels), job.dtype)
+
+        def solve(tile: Tile) -> Findings:
+            solution, margin = job.solve(tile), tile.margin(scene)
+            pixels[tile.slices(beyond)] = job.pixels(solution.image, margin)
+            channels = unspline.apply(mixed(scene.basis.T, solution.image))
+            spline[:, *tile.slices(beyond)] = channels[:, margin:-margin, margin:-margin]
+            return Findings.of(tile, solution, step=1)
+
+        findings = mapped(solve, list(Tiling(request.grid.shape, beyond)))
+        refined = replace(job, scene=with_refined_motion(scene, findings, request.region))
+        return cls(window, refined, pixels[beyond:-beyond, beyond:-beyond].copy(), grid, spline)
+
+    @property
+    def position(self) -> int:
+        return self.window[self.job.scene.used[self.job.scene.reference]]
+
+    def place_of(self, position: int) -> int | None:
+        """Where a frame of the clip is in the scene's `used`; None if it took no part."""
+        found = np.flatnonzero(self.job.scene.used == position - self.window.start)
+        return int(found[0]) if found.size else None
+
+    def seen_from(self, n: int, own: Scene, grid: Grid) -> ndarray:
+        """The still as frame `used[n]` sees it: on a grid over that frame, in the values of its `own` scene."""
+        scene, flow, to_frame = self.job.scene, NO_FLOW, np.linalg.inv(grid.matrix)
+        if scene.flow:
+            flow = _flow_on(scene, n, grid)
+        maps = self.grid.matrix @ scene.maps[n : n + 1] @ to_frame
+        view = Sampler(maps, flow, grid.shape, self.grid.shape, -0.5).sample(self.spline)[:, 0]
+        ours, theirs = scene.exposure, own.exposure
+        view *= np.float32(ours.unit * ours.gains[n] / theirs.unit)
+        view += np.float32((ours.zero - theirs.zero + ours.unit * ours.offsets[n]) / theirs.unit)
+        return view
+
+
+def _flow_on(scene: Scene, n: int, grid: Grid) -> ndarray:
+    """In the grid's own pixels. Only the part under the grid is copied."""
+    assert scene.flow
+    corners = grid.corners - scene.flow.grid.origin
+    (top, left), (bottom, right) = np.maximum(corners[0] - 2, 0).astype(int), (corners[3] + 3).astype(int)
+    part = scene.flow.values[n : n + 1, :, top:bottom, left:right] * np.array(grid.scale, np.float32)[:, None, None]
+    return resample(part, scene.flow.grid.window(top, left, 1, 1).matrix @ np.linalg.inv(grid.matrix), grid.shape)
+
+
+def _overhang(scene: Scene, reach: int) -> int:
+    """How many output pixels the near frames see beyond the key's own view."""
+    grid, near = scene.request.grid, np.abs(scene.used - scene.used[scene.reference]) < reach
+    moved = np.abs(project(scene.maps[near], grid.corners) - grid.corners).max()
+    return int(min(moved, _FARTHEST) * max(grid.scale)) + 2
