@@ -19,7 +19,7 @@ class Resampling:
     def __init__(self, positions, shape, order):
         self.shape, self.order, self.out_shape = tuple(shape), order, positions.shape[:2]
         positions = positions.reshape(-1, 2, 1).clip(0, np.array(shape)[:, None] - 1)
-        taps = np.floor(positions).astype(int) + np.arange(order + 1) - order // 2
+        taps = np.floor(positions - (order - 1) / 2).astype(int) + np.arange(order + 1)
         spline = BSpline.basis_element(np.arange(order + 2) - (order + 1) / 2)
         amounts, taps = spline(positions - taps), taps.clip(0, np.array(shape)[:, None] - 1)
         values = amounts[:, 0, :, None] * amounts[:, 1, None, :]
@@ -51,13 +51,14 @@ class Model:
         self.psfs = np.broadcast_to(psf, (len(motion), *np.shape(psf)[-2:]))
         size = np.array(self.psfs.shape[1:])
         pad = size // 2 + 4
-        frame_positions = (positions(view + 2 * pad) - pad + 0.5) / step - 0.5
+        # The warped view starts `pad` cells before the frame's first pixel, so that a whole scale only decimates it.
+        lag = (1 - size % 2) / 2  # SciPy centres an even kernel's convolution half a cell late
+        frame_positions = (positions(view + 2 * pad) - pad - lag) / step
         self.warps = [
             Resampling((moved(frame_positions, each) + 0.5) * step - 0.5 + margin, self.shape, order)
             for each in np.asarray(motion, float)
         ]
-        lag = (1 - size % 2) / 2  # SciPy centres an even kernel's convolution half a pixel late
-        self.sensor = Resampling((positions(frame_shape) + 0.5) * step - 0.5 + pad - lag, view + 2 * pad, order)
+        self.sensor = Resampling(positions(frame_shape) * step + pad, view + 2 * pad, order if any(step % 1) else 0)
 
     def forward(self, image):
         views = (warp.forward(np.asarray(image, float)) for warp in self.warps)

@@ -137,7 +137,7 @@ def _blur_alike(psf: ndarray, turns: ndarray, turn: ndarray) -> ndarray:
     change = turns @ spread @ np.swapaxes(turns, 1, 2) - turn @ spread @ turn.T
     lopsided = np.abs(psf - psf[::-1, ::-1]).sum()
     same_moments = np.abs(change).max((1, 2)) <= 0.08 * np.trace(turn @ spread @ turn.T) + 0.02
-    return same_moments & (lopsided * np.abs(turns - turn).max((1, 2)) < 0.1)
+    return same_moments & (lopsided * np.abs(turns - turn).max((1, 2)) < 0.025)
 
 
 def _turned(psf: ndarray, turn: ndarray) -> ndarray:

@@ -33,7 +33,7 @@ class GMRF(Parameters):
     steps: int = count(40)
 
     def prepared(self, scene: Scene) -> tuple["GMRF", Scene]:
-        return self._filled(weight=power_law(scene, 5, 1.5, 0, 0)), scene
+        return self._filled(weight=power_law(scene, 1.3, 2, 1.4, 0.3)), scene
 
     def solve(self, problem: Problem) -> Solution:
         scene = problem.scene
@@ -58,8 +58,8 @@ class HMRF(Parameters):
     steps: int = count(10)
 
     def prepared(self, scene: Scene) -> tuple["HMRF", Scene]:
-        filled = self._filled(threshold=0.5 * input_noise(scene))
-        slope = input_noise(scene) * power_law(scene, 0.3, 0.4, 0, 0)
+        filled = self._filled(threshold=0.3 * input_noise(scene))
+        slope = input_noise(scene) * power_law(scene, 0.14, 0.85, 0, 0.2)
         return filled._filled(weight=slope / internal(filled.threshold, scene)), scene
 
     def solve(self, problem: Problem) -> Solution:
@@ -90,7 +90,7 @@ class BTV(Parameters):
     steps: int = count(10)
 
     def prepared(self, scene: Scene) -> tuple["BTV", Scene]:
-        return self._filled(weight=power_law(scene, 0.1, 0.4, 0, 0), softness=input_noise(scene)), scene
+        return self._filled(weight=power_law(scene, 0.12, 0.9, -0.2, 0.5), softness=input_noise(scene)), scene
 
     def solve(self, problem: Problem) -> Solution:
         scene = problem.scene

@@ -86,7 +86,7 @@ class MDL(_Lorentzian):
         )
         tau, widths = internal(filled.tau, scene), _scene_half_widths(scene, internal(filled.bin_width, scene, 1))
         return filled._filled(
-            weight=noise * tau * power_law(scene, 0.3, 0.4, 0, 0),
+            weight=noise * tau * power_law(scene, 0.3, 0.8, 0, 0.2),
             start=max(2 * widths.min() * scene.exposure.unit, self.headroom * tau),
         ), scene
 
@@ -109,7 +109,7 @@ class LBMAP(_Lorentzian):
     def prepared(self, scene: Scene) -> tuple["LBMAP", Scene]:
         noise = input_noise(scene)
         filled = self._filled(tau=noise * power_law(scene, 4, -0.3, 0, 0), tolerance=0.02 * noise)
-        return filled._filled(weight=noise * internal(filled.tau, scene) * power_law(scene, 1, 0.4, 0, 0)), scene
+        return filled._filled(weight=noise * internal(filled.tau, scene) * power_law(scene, 0.7, 0.8, 0.5, 0.7)), scene
 
     def solve(self, problem: Problem) -> Solution:
         edges = Differences(step(*DIRECTIONS[self.direction]))
