@@ -7,6 +7,7 @@ import numpy as np
 from numpy import ndarray
 from scipy.special import j0
 
+from fastsr.bounds import cramer_rao_bound
 from fastsr.limits import MAX_SCALE
 from fastsr.model.geometry import project
 from fastsr.scene import Scene
@@ -74,7 +75,8 @@ def finest_detail(scene: Scene) -> float:
     slopes = max(scene.energies[0] - 2 * scene.noise**2, 0.1 * scene.energies[0])
     seen = np.mean(gains * (1 - j0(2 * np.pi * _FREQUENCIES)) * 4 * np.pi / _FREQUENCIES)
     power = slopes / seen / _FREQUENCIES**2
-    above = power * gains * scene.exposure.trust.sum() > scene.noise**2
+    stacked = np.sqrt(gains * scene.exposure.trust.sum())
+    above = power > cramer_rao_bound(_FREQUENCIES, stacked, noise=scene.noise / np.sqrt(2))
     return float(_FREQUENCIES[max(np.logical_and.accumulate(above).sum() - 1, 0)])
 
 

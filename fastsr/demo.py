@@ -27,11 +27,15 @@ class Comparison(NamedTuple):
     seconds: float
 
 
+def sample() -> ndarray:
+    """240 x 240, 8-bit RGB."""
+    with (files("fastsr") / "samples" / "astronaut.png").open("rb") as file:
+        return np.array(Image.open(file))
+
+
 def compare() -> Comparison:
     """Shoot the sample with a shaky, noisy, coarse camera, and recover it from the frames alone."""
-    with (files("fastsr") / "samples" / "astronaut.png").open("rb") as file:
-        sample = np.asarray(Image.open(file))
-    burst = simulate(sample, SCALE, FRAMES, roll=1, noise=2, margin=_MARGIN)
+    burst = simulate(sample(), SCALE, FRAMES, roll=1, noise=2, margin=_MARGIN)
     super_resolve(burst.frames, SCALE)  # loads or compiles the kernels, which the time leaves out
     started = time.perf_counter()
     ours = super_resolve(burst.frames, SCALE).image

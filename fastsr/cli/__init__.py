@@ -72,6 +72,7 @@ def image(**arguments: Any) -> None:
 @click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
 @click.option("-o", "--output", required=True, metavar="FILE", help="A .mp4, .mov, .mkv, .webm or .avi file.")
 @options.solving
+@click.option("--window", type=int, metavar="N", help="How many frames around each one are merged. [default: 11 to 17]")
 @options.behaviour
 def video(**arguments: Any) -> None:
     """Enlarge every frame of a clip, using its neighbours.
@@ -90,9 +91,13 @@ def _commands() -> Any:
     return import_module("fastsr.cli.commands")
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command, and return its exit status."""
+def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that half-written files are cleared away
+    return run()
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
     try:
         return fastsr.main(arguments, "fastsr", standalone_mode=False) or 0
     except click.UsageError as error:

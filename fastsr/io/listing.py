@@ -41,9 +41,17 @@ def from_shell(names: Sequence[str]) -> Sequence[str | Path]:
         and list(names) in shell_orders
         and len(set(names)) == len(names)
         and all(map(Path.exists, paths))
+        and not _names_a_folder(paths)
     ):
         return _frames_among(paths) or names
     return names
+
+
+def _names_a_folder(paths: list[Path]) -> bool:
+    """Whether a folder among these was typed, rather than swept up by a `*` among the frames beside it."""
+    if not any(path.is_dir() and is_stray(path) for path in paths):
+        return False
+    return set(paths) != set(paths[0].parent.glob("[!.]*")) or len(_frames_among(paths)) < 2
 
 
 def input_format(path: Path) -> Format | None:

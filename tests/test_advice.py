@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+
+import fastsr
+from fastsr.advice import coverage, sample_phases
+from fastsr.demo import sample
+
+SCENE = sample()[24:, :216, 1].astype(np.float32)
+SIDEWAYS = np.outer(np.arange(-8, 8), (0, 0.23))
+WHOLE_PIXELS = np.indices((4, 4)).reshape(2, -1).T - (2, 0)
+
+
+def shoot(scale, frames=16, **camera):
+    return fastsr.simulate(SCENE, scale, frames, margin=12, **{"noise": 2} | camera)
+
+
+def psnr_enlarged(image, truth):
+    enlarged = ndimage.zoom(image, len(truth) / len(image), mode="reflect", grid_mode=True)
+    return 10 * np.log10(255**2 / np.mean((enlarged - truth)[8:-8, 8:-8] ** 2))
+
+
+@pytest.mark.parametrize(
+    ("scale", "camera"),
+    [(2, {"frames": 4}), (2, {"noise": 15}), (3, {"roll": 2}), (4, {"frames": 24}), (1, {"frames": 1, "optics": 1.5})],
+)
+def test_a_good_burst_gets_no_advice(scale, camera):
+    assert fastsr.super_resolve(shoot(scale, **camera).frames, scale).advice is None
+
+
+@pytest.mark.parametrize(
+    ("camera", "cause", "scales"),
+    [
+        ({"shift": 0}, "motion", [1]),
+        ({"motion": WHOLE_PIXELS}, "motion", [1]),
+        ({"motion": SIDEWAYS}, "motion", [1.5]),
+        ({"frames": 1}, "frames", [1]),
+        ({"frames": 4}, "frames", [1.5, 2]),
+        ({"optics": 1.2}, "optics", [1.5, 2]),
+    ],
+)
+def test_the_advised_scale_holds_nearly_all_that_the_larger_one_does(camera, cause, scales):
+    burst = shoot(4, **camera)
+    asked = fastsr.super_resolve(burst.frames, 4)
+    assert asked.advice.cause == cause
+    assert asked.advice.scale in scales
+    advised = fastsr.super_resolve(burst.frames, asked.advice.scale)
+    assert advised.advice is None
+    assert psnr_enlarged(advised.image, burst.truth) > psnr_enlarged(asked.image, burst.truth) - 1
+
+
+def test_coverage_is_the_share_of_output_pixels_that_hold_a_sample():
+    quarters = np.array([[0, 0], [0, 0.5], [0.5, 0], [0.5, 0.5]])[:, None]
+    assert [coverage(quarters[:count], (2, 2)) for count in (1, 2, 4)] == [0.25, 0.5, 1]
+    assert coverage(quarters, (4, 2)) == 0.5
+
+
+@pytest.mark.parametrize("dense", [False, True])
+def test_phases_are_the_fractions_of_the_motion(dense):
+    shifts = np.array([[1.25, -0.1], [0, 0], [-2.3, 0.6]])
+    frames = shoot(4, motion=shifts).frames
+    motion = np.broadcast_to(shifts[:, None, None], (*frames.shape, 2)) if dense else shifts
+    phases = sample_phases(fastsr.super_resolve(frames, motion=motion).scene)
+    np.testing.assert_allclose(phases[:, 0], [[0.25, -0.1], [0, 0], [-0.3, -0.4]], atol=1e-5)
