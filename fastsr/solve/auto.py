@@ -3,48 +3,50 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy import ndarray
 
 from fastsr.estimate.flow import refined_against
+from fastsr.model.blur import width
 from fastsr.scene import Scene
 from fastsr.solve.data_term import DataTerm, predict
+from fastsr.solve.filter_bank import FilterBank, channel_factors
 from fastsr.solve.outliers import agreement_with_estimate, agreement_with_reference
 from fastsr.solve.problem import Problem, Solution
 
-Q = {"again": (1, 2)}
 _CLEAN = 0.998  # share of the weight kept, above which a second look would find nothing
+_SECOND_LOOKS = (1, 2)  # rounds before which the weights and the flow are judged again
+_SETTLED = 1e-4  # fall in cost per pixel, in noise variances, under which a CG step is the round's last
 
 
 @dataclass(frozen=True)
 class Auto:
+    """Rounds of: weigh each sample by its chance of being an inlier, fit the prior to the image so far, run CG."""
+
     def prepared(self, scene: Scene) -> tuple["Auto", Scene]:
         return self, scene
 
     def solve(self, problem: Problem) -> Solution:
-        scene, burst = problem.scene, problem.burst
-        weights = agreement_with_reference(burst, problem.grid, scene.noise, problem.psfs)
-        doubtful = weights.sum() < _CLEAN * burst.valid.sum()
-        data = DataTerm(problem.operator, burst, weights)
-        image = data.average()
-        factors = scene.request.strength * (scene.energies[0] / scene.energies) ** 0.3
-        for stage, steps in enumerate((8, 6, 6, 6)):
-            if stage in Q["again"] and (doubtful or scene.model == "flow"):
-                if scene.model == "flow":
-                    problem = problem.moved(
-                        refined_against(burst.luma, problem.operator, burst.luma_of(image), scene.noise)
-                    )
-                    burst = problem.burst
-                weights = agreement_with_estimate(burst, predict(problem.operator, burst, image), scene.noise)
-                data = DataTerm(problem.operator, burst, weights)
-            data.minimise(image, _tv(image, scene.noise), factors, steps)
-        return Solution(image, weights, problem)
+        scene, noise = problem.scene, problem.scene.noise
+        weights = agreement_with_reference(problem.burst, problem.grid, noise, problem.psfs)
+        doubtful = scene.model == "flow" or weights.sum() < _CLEAN * problem.burst.valid.sum()
+        data = DataTerm(problem.operator, problem.burst, weights)
+        image, changes = data.average(), []
+        prior = FilterBank(noise, scene.density, width(scene.psf), float(np.sqrt(np.prod(problem.grid.scale))))
+        factors = np.float32(scene.request.strength) * channel_factors(scene.energies)
+        for stage, steps in enumerate(prior.steps):
+            if doubtful and stage in _SECOND_LOOKS:
+                problem = _with_flow_refined(problem, image)
+                weights = agreement_with_estimate(problem.burst, predict(problem.operator, problem.burst, image), noise)
+                data = DataTerm(problem.operator, problem.burst, weights)
+            stencil = prior.stencil(image, stage, data.coverage)
+            preconditioner = prior.preconditioner(stencil, factors, stage, data.coverage)
+            fallen = data.minimise(image, stencil, factors, steps, _SETTLED * noise**2, preconditioner=preconditioner)
+            changes.append((fallen / scene.density) ** 0.5 / noise)
+        return Solution(image, weights, problem, tuple(changes))
 
 
-def _tv(image: np.ndarray, noise: float) -> np.ndarray:
-    down, right = np.diff(image, axis=1, append=image[:, -1:]), np.diff(image, axis=2, append=image[:, :, -1:])
-    weight = 0.15 * noise / np.sqrt((down**2 + right**2).sum(0) + noise**2)
-    stencil = np.zeros((13, *weight.shape), np.float32)
-    stencil[1, :, :-1], stencil[5, :-1] = -weight[:, :-1], -weight[:-1]
-    stencil[0] = -stencil[1] - stencil[5]
-    stencil[0, 1:] -= stencil[5, :-1]
-    stencil[0, :, 1:] -= stencil[1, :, :-1]
-    return stencil
+def _with_flow_refined(problem: Problem, image: ndarray) -> Problem:
+    if problem.scene.model != "flow":
+        return problem
+    burst = problem.burst
+    return problem.moved(refined_against(burst.luma, problem.operator, burst.luma_of(image), problem.scene.noise))

@@ -5,33 +5,42 @@ from collections.abc import Callable
 import numpy as np
 from numpy import ndarray
 
-from fastsr_kernels import cg
+from fastsr_kernels.cg import combine, divide
 
-Product = Callable[[ndarray], tuple[ndarray, float]]  # p -> (A p, p' A p)
+Symmetric = Callable[[ndarray], tuple[ndarray, float]]  # a positive definite A, as v -> (A v, v' A v)
 
 
 def conjugate_gradients(
-    product: Product, rhs: ndarray, diagonal: ndarray, x: ndarray, steps: int, tolerance: float = 0.0
-) -> int:
-    """Improve `x` in place toward A x = rhs, for a symmetric positive definite A with about this `diagonal`.
+    system: Symmetric, rhs: ndarray, preconditioner: Symmetric, x: ndarray, steps: int, tolerance: float = 0.0
+) -> float:
+    """Improve `x` in place toward A x = rhs, stopping early once a step lowers the cost by under `tolerance`.
 
-    Stops early once a step would change `x` by less than `tolerance` rms. Returns the steps taken.
+    The cost is x' A x - 2 rhs' x, per element of `x`. Returns how much it fell.
     """
+    residual = system(x)[0]
+    combine(1.0, rhs, -1.0, residual)
+    direction, norm = preconditioner(residual)
+    fallen = 0.0
+    for left in range(steps - 1, -1, -1):
+        applied, curvature = system(direction)
+        if not (norm > 1e-30 and curvature > 0):
+            break
+        step = norm / curvature
+        combine(step, direction, 1.0, x)
+        fallen += step * norm / x.size
+        if not left or step * norm < tolerance * x.size:
+            break
+        combine(-step, applied, 1.0, residual)
+        previous, (descent, norm) = norm, preconditioner(residual)
+        combine(1.0, descent, norm / previous, direction)
+    return fallen
 
-    def lines(array: ndarray) -> ndarray:
-        return array.reshape(-1, array.shape[-1])
 
-    inverse, residual, direction = lines(1 / diagonal), lines(rhs.copy()), np.zeros_like(x)
-    norm = cg.reduce_residual(1.0, lines(product(x)[0]), inverse, residual)
-    cg.advance(0.0, 0.0, inverse, residual, lines(direction), lines(x))
-    settled = tolerance**2 * x.size * float(diagonal.ravel()[::61].mean())
-    for taken in range(steps):
-        if not norm > settled + 1e-30:
-            return taken
-        applied, curvature = product(direction)
-        if not curvature > 0:
-            return taken
-        step, previous = norm / curvature, norm
-        norm = cg.reduce_residual(step, lines(applied), inverse, residual)
-        cg.advance(step, norm / previous, inverse, residual, lines(direction), lines(x))
-    return steps
+def jacobi(diagonal: ndarray) -> Symmetric:
+    """The preconditioner that divides by the system's diagonal."""
+
+    def apply(residual: ndarray) -> tuple[ndarray, float]:
+        out = np.empty_like(residual)
+        return out, divide(residual, diagonal, out)
+
+    return apply

@@ -9,7 +9,7 @@ from numpy import ndarray
 from fastsr.burst import Burst, mixed
 from fastsr.estimate.pyramid import inpainted
 from fastsr.model.operator import Operator
-from fastsr.solve.cg import conjugate_gradients
+from fastsr.solve.cg import Symmetric, conjugate_gradients, jacobi
 from fastsr_kernels.stencil import apply_stencil
 
 
@@ -64,17 +64,18 @@ class DataTerm:
         steps: int,
         tolerance: float = 0.0,
         pull: ndarray | None = None,
-    ) -> int:
-        """Lower this term plus `factors[c] * image[c] @ stencil @ image[c] - 2 * pull @ image`, in place."""
+        preconditioner: Symmetric | None = None,
+    ) -> float:
+        """Lower this term plus `factors[c] * image[c] @ stencil @ image[c] - 2 * pull @ image` by CG, in place."""
         factors = np.asarray(factors, np.float32)
 
         def product(direction: ndarray) -> tuple[ndarray, float]:
             applied = self.normal(direction)
             return applied, apply_stencil(stencil, factors, direction, True, applied)
 
-        diagonal = factors[:, None, None] * stencil[0] + self._diagonal
+        preconditioner = preconditioner or jacobi(factors[:, None, None] * stencil[0] + self._diagonal)
         return conjugate_gradients(
-            product, self.rhs if pull is None else self.rhs + pull, diagonal, image, steps, tolerance
+            product, self.rhs if pull is None else self.rhs + pull, preconditioner, image, steps, tolerance
         )
 
     @cached_property

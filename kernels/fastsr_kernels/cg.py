@@ -1,4 +1,4 @@
-"""The vector updates of diagonally preconditioned conjugate gradients, on arrays of shape (rows, columns)."""
+"""The vector arithmetic of conjugate gradients, on (C, H, W) arrays."""
 
 import numpy as np
 from numpy import ndarray
@@ -9,38 +9,35 @@ from fastsr_kernels.stencil import total
 
 
 @kernel
-def reduce_residual(step: float, product: ndarray, inverse_diagonal: ndarray, residual: ndarray) -> float:
-    """residual -= step * product. Returns its squared norm in the preconditioner's metric."""
-    norms = np.empty(len(residual))
-    for i in prange(len(residual)):
-        norms[i] = _reduce_line(step, product, inverse_diagonal, residual, np.int64(i))
-    return total(norms)
+def combine(a: float, x: ndarray, b: float, y: ndarray) -> None:
+    """y = a * x + b * y."""
+    for i in prange(y.shape[1]):
+        _combine_lines(a, x, b, y, np.int64(i))
 
 
 @helper
-def _reduce_line(step: float, product: ndarray, inverse_diagonal: ndarray, residual: ndarray, i: int) -> float:
-    norm = splat(0)
-    for j in range(0, residual.shape[1], LANES):
-        left = load(residual, (i, j)) - step * load(product, (i, j))
-        store(residual, (i, j), left)
-        norm += left * left * load(inverse_diagonal, (i, j))
-    return lane_sum(norm)
+def _combine_lines(a: float, x: ndarray, b: float, y: ndarray, i: int) -> None:
+    for c in range(len(y)):
+        for j in range(0, y.shape[2], LANES):
+            store(y, (c, i, j), a * load(x, (c, i, j)) + b * load(y, (c, i, j)))
 
 
 @kernel
-def advance(
-    step: float, turn: float, inverse_diagonal: ndarray, residual: ndarray, direction: ndarray, x: ndarray
-) -> None:
-    """x += step * direction; direction = inverse_diagonal * residual + turn * direction."""
-    for i in prange(len(x)):
-        _advance_line(step, turn, inverse_diagonal, residual, direction, x, np.int64(i))
+def divide(x: ndarray, diagonal: ndarray, out: ndarray) -> float:
+    """out = x / diagonal. Returns the dot product of `x` and `out`."""
+    dots = np.empty(x.shape[1])
+    for i in prange(x.shape[1]):
+        dots[i] = _divide_lines(x, diagonal, out, np.int64(i))
+    return total(dots)
 
 
 @helper
-def _advance_line(
-    step: float, turn: float, inverse_diagonal: ndarray, residual: ndarray, direction: ndarray, x: ndarray, i: int
-) -> None:
-    for j in range(0, x.shape[1], LANES):
-        previous = load(direction, (i, j))
-        store(x, (i, j), load(x, (i, j)) + step * previous)
-        store(direction, (i, j), load(inverse_diagonal, (i, j)) * load(residual, (i, j)) + turn * previous)
+def _divide_lines(x: ndarray, diagonal: ndarray, out: ndarray, i: int) -> float:
+    dot = splat(0)
+    for c in range(len(x)):
+        for j in range(0, x.shape[2], LANES):
+            value = load(x, (c, i, j))
+            quotient = value / (load(diagonal, (c, i, j)) + 1e-30)
+            store(out, (c, i, j), quotient)
+            dot += value * quotient
+    return lane_sum(dot)
