@@ -1,0 +1,71 @@
+"""Scenes to fit and test the prior on, grey and in 0..255: photographs, shapes, print and stars."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+from scipy import ndimage
+
+SIDE = 256
+FINE = 4  # synthetic scenes are drawn this much larger, then reduced
+
+
+def photograph(path: Path, reduction: float = 1) -> np.ndarray:
+    image = Image.open(path).convert("RGB").convert("F")
+    return np.array(image.resize([round(side / reduction) for side in image.size], Image.Resampling.LANCZOS))
+
+
+def dead_leaves(rng: np.random.Generator) -> np.ndarray:
+    """Discs, boxes and lines of every size, laid over one another."""
+    image = Image.new("L", (SIDE * FINE, SIDE * FINE), "grey")
+    draw = ImageDraw.Draw(image)
+    contrast = rng.uniform(30, 120)
+    for radius in np.minimum(3 * FINE / np.sqrt(rng.random(2500)), 60 * FINE):
+        centre = rng.uniform(0, SIDE * FINE, 2)
+        colour = int(128 + contrast * rng.uniform(-1, 1))
+        reach = radius * rng.uniform(0.3, 1, 2)
+        match rng.integers(4):
+            case 0:
+                draw.ellipse([*(centre - reach), *(centre + reach)], colour)
+            case 1:
+                draw.rectangle([*(centre - reach), *(centre + reach)], colour)
+            case 2:
+                draw.regular_polygon((*centre, radius), 4, rng.uniform(0, 90), colour)
+            case _:
+                draw.line([*centre, *(centre + 4 * radius * rng.normal(size=2))], colour, int(rng.integers(2, 12)))
+    return _reduced(image, rng)
+
+
+def print_(rng: np.random.Generator) -> np.ndarray:
+    """Lines of random letters, nearly level."""
+    image = Image.new("L", (SIDE * FINE, SIDE * FINE), int(rng.integers(170, 240)))
+    draw, top = ImageDraw.Draw(image), 0
+    while top < SIDE * FINE:
+        size = int(rng.integers(9, 28)) * FINE
+        letters = "".join(rng.choice(list("abcdefghiklmnoprstuvwyAEHKRS02478   "), 70))
+        draw.text((0, top), letters, int(rng.integers(10, 90)), ImageFont.load_default(size))
+        top += size + FINE
+    return _reduced(image.rotate(rng.normal(0, 4), Image.Resampling.BICUBIC, fillcolor="grey"), rng)
+
+
+def stars(rng: np.random.Generator) -> np.ndarray:
+    """Point sources on a faint nebula; the brightest go far beyond 255."""
+    count = int(rng.integers(100, 600))
+    sky = np.zeros((SIDE * FINE, SIDE * FINE), np.float32)
+    sky[*rng.integers(0, SIDE * FINE, (2, count))] = FINE**2 * np.minimum(60 / rng.random(count) ** 1.3, 1e5)
+    sky = ndimage.gaussian_filter(sky, FINE * rng.uniform(0.6, 1.5))[::FINE, ::FINE]
+    nebula = ndimage.gaussian_filter(rng.normal(size=sky.shape), rng.uniform(3, 12))
+    return 30 + sky + nebula / nebula.std() * rng.uniform(0, 8)
+
+
+def training_scenes(folder: Path, rng: np.random.Generator) -> list[np.ndarray]:
+    """The folder's photographs at several sizes, softened copies (as under a microscope), and synthetic scenes."""
+    paths = sorted(folder.iterdir())
+    photographs = [photograph(path, reduction) for path in paths for reduction in (1, 1.3, 1.7, 2.2)]
+    soft = [ndimage.gaussian_filter(scene, rng.uniform(0.8, 2.5)) for scene in photographs[2::12]]
+    drawn = [draw(rng) for draw, count in ((dead_leaves, 10), (print_, 8), (stars, 8)) for _ in range(count)]
+    return photographs + soft + drawn
+
+
+def _reduced(image: Image.Image, rng: np.random.Generator) -> np.ndarray:
+    return ndimage.gaussian_filter(np.asarray(image, np.float32), FINE * rng.uniform(0.35, 0.7))[::FINE, ::FINE]

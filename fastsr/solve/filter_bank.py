@@ -1,0 +1,90 @@
+"""The default prior: eight 3 x 3 filters, each penalised by a weight that follows the image's local structure.
+
+A round minimises the data term plus the sum over filters f and pixels p of `weight_f(p) * (f * x)(p) ** 2`.
+The weights are positive, so the prior only chooses where and along what to smooth; it cannot add detail.
+`bench/prior/fit.py` fitted the filters, the weights and the preconditioner together, through these very rounds.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from numpy import ndarray
+
+from fastsr_kernels.filter_bank import PAIRS, build_stencil
+from fastsr_kernels.preconditioner import precondition, weigh_bands
+
+PARAMETERS = Path(__file__).with_suffix(".npz")
+STEPS = (3, 4, 5, 8)
+COVERAGE_FLOOR = 0.03  # of the mean density
+
+# The odd and the even 3 x 3 filters without a mean: tap n less or plus its mirror image.
+_TAPS = np.eye(9, dtype=np.float32)
+BASIS = np.array([_TAPS[:4] - _TAPS[:4:-1], _TAPS[:4] + _TAPS[:4:-1] - 2 * _TAPS[4]])
+
+Preconditioner = Callable[[ndarray], tuple[ndarray, float]]  # r -> (P r, r' P r)
+
+
+@dataclass(frozen=True)
+class FilterBank:
+    noise: float  # standard deviation, in the image's units
+    density: float  # mean weight of the samples per high-res pixel
+    blur: float  # the PSF's sigma, in high-res pixels
+    scale: float
+
+    @property
+    def steps(self) -> tuple[int, ...]:
+        """The CG steps of each round. More are safe, and gain a little."""
+        return tuple(round(count * min(max(self.blur, 1), 1.6)) for count in STEPS)
+
+    def stencil(self, image: ndarray, round: int, coverage: ndarray) -> ndarray:
+        """The prior's (13, H, W) quadratic form around the (C, H, W) `image`; `coverage` is A' W A 1."""
+        fitted = self._fitted(round)
+        filters = (fitted["filters"].reshape(2, -1, 4) @ BASIS).reshape(-1, 9)
+        couplings = filters.T[PAIRS].prod(1)
+        hidden = fitted["hidden"]
+        hidden[:, 0] -= hidden[:, 1] * np.log2(self.density)  # coverage counts relative to the density
+        floors = np.append(np.exp2(fitted["floors"]), COVERAGE_FLOOR * self.density).astype(np.float32)
+        analysis = fitted["analysis"] / np.float32(self.noise)
+        out = np.empty((13, *coverage.shape), np.float32)
+        build_stencil(image, coverage, analysis, floors, hidden, fitted["weights"], couplings, out)
+        return out
+
+    def preconditioner(self, stencil: ndarray, factors: ndarray, round: int, coverage: ndarray) -> Preconditioner:
+        """For CG on A' W A + factors[c] * stencil. It needs a third of the steps that a diagonal one does.
+
+        Where the prior is weak the blur alone sets the pace, so there it boosts the finest detail.
+        """
+        gains = np.exp2(self._fitted(round)["preconditioner"])
+        flat, sharp = np.empty((2, len(factors), *coverage.shape), np.float32)
+        weigh_bands(stencil[0], np.asarray(factors, np.float32), coverage, gains, 1e-4 * self.density, flat, sharp)
+
+        def apply(residual: ndarray) -> tuple[ndarray, float]:
+            out = np.empty_like(residual)
+            return out, precondition(flat, sharp, residual, out)
+
+        return apply
+
+    def _fitted(self, round: int) -> dict[str, ndarray]:
+        terms = conditions(self.density, self.blur, self.scale)[min(round, len(STEPS) - 1)]
+        return {name: np.tensordot(terms, table, 1) for name, table in _tables().items()}
+
+
+def conditions(density: float, blur: float, scale: float) -> ndarray:
+    """Per round, the terms in which every parameter is linear. They stop at the ends of the fitted range."""
+    regime = np.log2([np.clip(density, 0.05, 15) / 1.5, np.clip(blur, 0.45, 4.5) / 1.3, np.clip(scale, 1, 8) / 2.7])
+    rounds = np.eye(len(STEPS))
+    return np.array([[1, *0.7 * each, *regime * (0.25, 0.5, 0.5)] for each in rounds], np.float32)
+
+
+def channel_factors(energies: ndarray) -> ndarray:
+    """How much harder than the first each plane is smoothed, from the planes' mean gradient energies."""
+    return np.clip((energies[0] / np.maximum(energies, 1e-30)) ** 0.5, 1, 30).astype(np.float32)
+
+
+@cache
+def _tables() -> dict[str, ndarray]:
+    with np.load(PARAMETERS) as stored:
+        return {name: table.astype(np.float32) for name, table in stored.items()}
