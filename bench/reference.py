@@ -136,7 +136,7 @@ def filtered_transposed(values, taps):
 
 
 def gmrf_prior(weight):
-    return [(LAPLACIAN, quadratic(weight))]
+    return [(taps, quadratic(weight)) for taps in (LAPLACIAN, DOWN / 32, ACROSS / 32)]
 
 
 def hmrf_prior(weight, threshold):

@@ -17,7 +17,8 @@ from fastsr_kernels.stencil import OFFSETS
 
 _CURVE = np.array([1, -2, 1])
 SECOND_DIFFERENCES = Differences(_CURVE[:, None], _CURVE[None], np.diag(_CURVE) / 2, np.diag(_CURVE)[::-1] / 2)
-LAPLACIAN = Differences(np.array([[0, -1, 0], [-1, 4, -1], [0, -1, 0]]) / 4)
+# The Laplacian alone leaves the image free to grow without bound past the view's edge, so faint slopes tie it down.
+LAPLACIAN = Differences(np.array([[0, -1, 0], [-1, 4, -1], [0, -1, 0]]) / 4, step(1, 0) / 32, step(0, 1) / 32)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,11 +95,17 @@ class BTV(Parameters):
 
     def solve(self, problem: Problem) -> Solution:
         scene = problem.scene
-        shifts = [shift for shift in OFFSETS[1:] if np.abs(shift).max() <= self.radius]
-        weights = scene.request.strength * internal(self.weight, scene) * self.alpha ** np.abs(shifts).sum(1)
+        pairs, distances = bilateral_differences(self.radius)
+        weights = scene.request.strength * internal(self.weight, scene) * self.alpha**distances
         softness = internal(self.softness, scene, 1)
-        prior = Prior(Differences(*(step(*s) for s in shifts)), ABSOLUTE, softness, weights, plane_factors(scene))
+        prior = Prior(pairs, ABSOLUTE, softness, weights, plane_factors(scene))
         return _reweighted(problem, prior, self.rounds, self.steps, softness)
+
+
+def bilateral_differences(radius: int) -> tuple[Differences, ndarray]:
+    """Between each pair of pixels within `radius` along both axes, and how many steps lie between them."""
+    shifts = [shift for shift in OFFSETS[1:] if np.abs(shift).max() <= radius]
+    return Differences(*(step(*shift) for shift in shifts)), np.abs(shifts).sum(1)
 
 
 def absolute_misfit(problem: Problem, predicted: ndarray, weights: ndarray, softness: float) -> DataTerm:

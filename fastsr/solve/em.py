@@ -66,7 +66,7 @@ class EM(Parameters):
         noise, contrast = input_noise(scene), scene.exposure.unit
         filled = self._filled(data_weight=1 / noise, softness=noise, span=contrast, delta=contrast)
         last_delta = internal(filled.delta, scene) * self.decay ** (self.rounds - 1)
-        mu = power_law(scene, 0.4, 0.8, 0, 0.4)
+        mu = power_law(scene, 0.3, 0.8, -0.2, 0.5)
         filled = filled._filled(eta=mu * internal(filled.data_weight, scene) * last_delta)
         return filled, scene
 

@@ -1,6 +1,6 @@
 """Shift and add: the `fuse` method, and the bilinear start of the Lorentzian ones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy import ndarray
@@ -10,7 +10,7 @@ from fastsr.model.geometry import Grid
 from fastsr.model.operator import Operator, margin_for
 from fastsr.scene import Scene
 from fastsr.solve.data_term import DataTerm
-from fastsr.solve.parameters import Parameters, internal, positive
+from fastsr.solve.parameters import Parameters, internal, one_of, positive
 from fastsr.solve.problem import Problem, Solution
 
 _SPLINE = np.array([1, 6, 1]) / 8  # the operator divides this out, and so is left with no negative tap
@@ -23,11 +23,17 @@ class Fuse(Parameters):
     Attributes:
         drop: The side of the square that a sample covers, in low-res pixels. The default, 1 or for mosaics 2, tiles
             the plane, which preserves flux exactly. A smaller one is sharper, and needs evenly dithered frames.
+        match_exposure: Bring each frame to the reference's exposure, and weigh it by its noise. The result then rests
+            on fitted values, and is no longer linear in the frames.
     """
 
     drop: float | None = positive(most=2)
+    match_exposure: bool = one_of(False, True)
 
     def prepared(self, scene: Scene) -> tuple["Fuse", Scene]:
+        if not self.match_exposure:
+            ones = np.ones(len(scene.used))
+            scene = replace(scene, exposure=replace(scene.exposure, gains=ones, offsets=0 * ones, trust=ones))
         return self._filled(drop=2 if scene.request.cfa else 1), scene
 
     def solve(self, problem: Problem) -> Solution:

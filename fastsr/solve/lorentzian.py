@@ -30,9 +30,9 @@ class _Lorentzian(Parameters):
     weight: float | None = amount()
     tau: float | None = positive()
     step: float | None = positive()
-    momentum: float = amount(0.8, below=1)
+    momentum: float = amount(0.7, below=1)
     tolerance: float | None = amount()
-    steps: int = count(30)
+    steps: int = count(20)
 
     def _descended(self, problem: Problem, differences: Differences, taus: Sequence[float]) -> Solution:
         scene, burst = problem.scene, problem.burst
@@ -66,9 +66,9 @@ class MDL(_Lorentzian):
     """
 
     start: float | None = positive()
-    headroom: float = amount(2.0)
+    headroom: float = amount(4.0)
     bin_width: float | None = positive()
-    decay: float = positive(0.9, most=0.999)
+    decay: float = positive(0.8, most=0.999)
 
     @classmethod
     def paper(cls, white: float = _PAPER_WHITE, weight: float | None = None) -> Self:
@@ -80,13 +80,13 @@ class MDL(_Lorentzian):
     def prepared(self, scene: Scene) -> tuple["MDL", Scene]:
         noise = input_noise(scene)
         filled = self._filled(
-            tau=noise * power_law(scene, 4, -0.3, 0, 0),
+            tau=noise * power_law(scene, 6, -0.3, 0, 0),
             tolerance=0.005 * noise,
             bin_width=scene.exposure.unit / _PAPER_WHITE,
         )
         tau, widths = internal(filled.tau, scene), _scene_half_widths(scene, internal(filled.bin_width, scene, 1))
         return filled._filled(
-            weight=noise * tau * power_law(scene, 0.3, 0.8, 0, 0.2),
+            weight=noise * max(tau * power_law(scene, 0.38, 0.8, -0.3, 0.8), 0.15 * noise),
             start=max(2 * widths.min() * scene.exposure.unit, self.headroom * tau),
         ), scene
 
