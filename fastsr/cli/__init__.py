@@ -1,5 +1,7 @@
 """The command line. The engine is imported only once a command runs, so that `--help` answers at once."""
 
+import atexit
+import gc
 import signal
 from collections.abc import Sequence
 from importlib import import_module
@@ -93,6 +95,9 @@ def _commands() -> Any:
 
 def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that half-written files are cleared away
+    # Importing Numba makes many objects and no garbage. Searching them all costs a fifth of a small job's time.
+    gc.set_threshold(2000, 10, 100)
+    atexit.register(gc.freeze)
     return run()
 
 
