@@ -1,7 +1,7 @@
 """From stored frames to float32 planes, a window at a time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy import ndarray
@@ -10,6 +10,7 @@ from fastsr.model.geometry import Shape
 from fastsr.request import Request
 from fastsr_kernels import pixels
 
+NO_DEFECTS = np.empty((0, 2), int)
 _CLIPPED_TRUST = 1e-3
 
 
@@ -23,9 +24,10 @@ class Exposure:
     offsets: ndarray
     trust: ndarray  # each frame's inverse noise variance, relative to the burst's
     white: float = np.inf
+    defects: ndarray = field(default_factory=lambda: NO_DEFECTS)  # (D, 2) sensor pixels to ignore, by row
 
     def __getitem__(self, frames: ndarray | list[int] | slice) -> "Exposure":
-        return Exposure(self.zero, self.unit, self.gains[frames], self.offsets[frames], self.trust[frames], self.white)
+        return replace(self, gains=self.gains[frames], offsets=self.offsets[frames], trust=self.trust[frames])
 
 
 def read_planes(
@@ -45,6 +47,10 @@ def read_planes(
             if request.mask is not None:
                 mask = request.mask[rows, cols] if len(request.mask.shape) == 2 else request.mask[int(k), rows, cols]
                 window[0][np.asarray(mask) == 0] = np.nan
+            if len(exposure.defects):
+                first, last = np.searchsorted(exposure.defects[:, 0], (rows.start, rows.stop))
+                i, j = (exposure.defects[first:last] - (top, left)).T
+                window[0, i[(j >= 0) & (j < shape[1])], j[(j >= 0) & (j < shape[1])]] = np.nan
 
     # A clipped pixel is worthless only where another frame can see beyond it.
     white = exposure.white - exposure.zero

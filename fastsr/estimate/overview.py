@@ -1,12 +1,13 @@
 """One pass over the frames, in strips: a small picture of each, and the range of their values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy import ndarray
 
 from fastsr.burst import mixed
 from fastsr.errors import InputError
+from fastsr.estimate.defects import fixed_spikes
 from fastsr.estimate.pyramid import BELL, BOX, Level, averaged
 from fastsr.model.geometry import shifting, zooming
 from fastsr.reader import Exposure, read_planes
@@ -36,6 +37,7 @@ def overview(request: Request) -> Overview:
         halvings += 1
     zero, ones = _typical_value(request), np.ones(count)
     exposure = Exposure(zero, 1.0, ones, 0 * ones, ones)
+    exposure = replace(exposure, defects=fixed_spikes(request, (top, left, height, width), exposure))
     rows = max(_STRIP // width >> halvings, 1) << halvings
     batch = max(_STRIP // (min(rows, height) * width), 1)
 
@@ -65,7 +67,7 @@ def overview(request: Request) -> Overview:
     piled_up = max(_PILE_UP * sizes.sum(), 3)
     clips_low, clips_high = at_low[lows == low].sum() > piled_up, at_high[highs == high].sum() > piled_up
     white = request.levels[1] if request.levels else zero + high
-    exposure = Exposure(zero, float(unit), ones, 0 * ones, ones, white)
+    exposure = replace(exposure, unit=float(unit), white=white)
     level = level.smoothed() if request.cfa and not halvings else level  # a tent filter turns a mosaic into luma
     return Overview(level, exposure, low / unit, high / unit, bool(clips_low), bool(clips_high))
 

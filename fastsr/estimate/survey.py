@@ -7,12 +7,14 @@ from numpy import ndarray
 
 from fastsr.estimate.alignment import Fit, at_rest
 from fastsr.estimate.colour import binned_colours, decorrelated, luma_first, slope_covariance
+from fastsr.estimate.defects import where_the_scene_moved
 from fastsr.estimate.noise import residual_variances, spatial_noise
 from fastsr.estimate.optics import estimate_psf
 from fastsr.estimate.overview import Overview, overview
 from fastsr.estimate.pilot import Pilot
 from fastsr.estimate.registration import fitted_model, luma_gain, realigned, registered
 from fastsr.estimate.selection import Selection, select
+from fastsr.estimate.shake import unshaken, with_camera
 from fastsr.estimate.windows import sample_windows
 from fastsr.model.geometry import Grid, Motion
 from fastsr.request import Request
@@ -29,7 +31,10 @@ def survey(request: Request) -> Scene:
     scene = _first_scene(request, seen, selection)
     windows = sample_windows(request, selection.levels[0][[selection.reference]])
     scene = registered(_with_colour_and_rough_noise(scene, windows), selection, windows)
+    defects = where_the_scene_moved(scene.exposure.defects, scene.maps)
+    scene = replace(scene, exposure=replace(scene.exposure, defects=defects))
     pilots = [Pilot(scene, window, probe=n == 0 and request.noise is None) for n, window in enumerate(windows)]
+    scene, pilots = unshaken(scene, windows, pilots)
     scene = _measured_against(scene, pilots, selection.has_features)
     return _with_blur(scene, pilots)
 
@@ -101,7 +106,9 @@ def _with_noise(scene: Scene, variances: ndarray, leftover: float | None) -> Sce
 
 def _with_blur(scene: Scene, pilots: list[Pilot]) -> Scene:
     given = scene.request.psfs
-    if given is not None:
+    if given is not None and scene.kernels is None:
         return replace(scene, psf=given[scene.used[scene.reference]], psfs=[given[k] for k in scene.used])
+    if given is not None:
+        return scene
     psf = estimate_psf([pilot.interior for pilot in pilots], scene.request.grid.scale, scene.noise, scene.density)
-    return replace(scene, psf=psf, psfs=[psf] * len(scene.used))
+    return with_camera(scene, psf)

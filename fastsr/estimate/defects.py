@@ -1,0 +1,43 @@
+"""Hot and dead pixels: spikes that stay put on the sensor while the scene moves."""
+
+import numpy as np
+from numpy import ndarray
+
+from fastsr.model.geometry import project
+from fastsr.reader import NO_DEFECTS, Exposure, read_planes
+from fastsr.request import Request
+from fastsr_kernels.spikes import count_spikes
+
+_PROBES = 5  # frames
+_MARGIN = 1.2
+_STRIP = 1 << 20  # pixels read at once
+_MOST = 0.01  # share of the pixels, past which spikes are the scene's own pattern
+
+
+def fixed_spikes(request: Request, region: tuple[int, int, int, int], exposure: Exposure) -> ndarray:
+    """(D, 2) sensor positions, by row, that are spikes in nearly all of a few frames. Stars on a tripod are too."""
+    count, (top, left, height, width), step = len(request.frames), region, 2 if request.cfa else 1
+    probes = np.unique(np.linspace(0, count - 1, _PROBES).astype(int))
+    if count < 3:
+        return NO_DEFECTS
+    found, rows = [NO_DEFECTS], max(_STRIP // width, 16)
+    for row in range(top, top + height - 2 * step, rows):
+        shape = (min(rows + 2 * step, top + height - row), width)
+        planes, _ = read_planes(request, probes, np.tile((row, left), (len(probes), 1)), shape, exposure[probes])
+        counts, stuck = np.empty(shape, np.float32), np.zeros(shape, bool)
+        for plane in planes:
+            count_spikes(plane, step, _MARGIN, counts)
+            stuck |= counts >= max(len(probes) - 1, 3)
+        stuck[:step] = stuck[-step:] = stuck[:, :step] = stuck[:, -step:] = False
+        found.append(np.transpose(np.divmod(np.flatnonzero(stuck), width)) + np.array([row, left]))
+    spikes = np.concatenate(found)
+    return spikes if len(spikes) <= _MOST * height * width else NO_DEFECTS
+
+
+def where_the_scene_moved(spikes: ndarray, maps: ndarray) -> ndarray:
+    """The spikes that cannot be points of the scene, since different points of it passed over them."""
+    if not len(spikes):
+        return spikes
+    seen = project(maps[np.unique(np.linspace(0, len(maps) - 1, _PROBES).astype(int))], spikes)
+    away = np.abs(seen - np.median(seen, 0)).max(-1) > 0.5
+    return spikes[away.sum(0) >= min(2, len(seen) - 1)] if len(seen) > 1 else NO_DEFECTS
