@@ -50,6 +50,12 @@ class Misfit:
     curvature: ndarray  # (N, m, m // 2 + 1): the spectrum of a filter on a periodic m x m lattice
     pull: ndarray  # (N, k, k)
 
+    @property
+    def amounts(self) -> ndarray:
+        """The curvature along a shift of each kernel by one cell."""
+        side = self.curvature.shape[1]
+        return fft.irfft2(self.curvature * slope_power((side, side)), (side, side))[:, 0, 0]
+
     def __add__(self, other: "Misfit") -> "Misfit":
         return Misfit(self.curvature + other.curvature, self.pull + other.pull)
 

@@ -87,7 +87,7 @@ def resized(kernels: ndarray, radius: int) -> ndarray:
     """(..., k, k) kernels padded or cropped about their middle."""
     extra = radius - kernels.shape[-1] // 2
     if extra < 0:
-        return kernels[..., -extra:extra, -extra:extra]
+        return kernels[..., -extra:extra, -extra:extra].copy()
     return np.pad(kernels, [(0, 0)] * (kernels.ndim - 2) + [(extra, extra)] * 2)
 
 
@@ -96,11 +96,16 @@ def reach(kernels: ndarray) -> int:
     return int(np.abs(np.argwhere(kernels)[:, -2:] - kernels.shape[-1] // 2).max())
 
 
+def convolved(first: ndarray, second: ndarray) -> ndarray:
+    """The full convolution of two 2-D kernels."""
+    shape = (first.shape[0] + second.shape[0] - 1, first.shape[1] + second.shape[1] - 1)
+    return np.fft.irfft2(np.fft.rfft2(first, shape) * np.fft.rfft2(second, shape), shape)
+
+
 def _shaken(psf: ndarray, kernel: ndarray) -> ndarray:
     kernel = resized(kernel, reach(kernel))
     if kernel.size == 1:
         return psf
-    shape = tuple(size + len(kernel) - 1 for size in psf.shape)
-    whole = np.fft.irfft2(np.fft.rfft2(psf, shape) * np.fft.rfft2(kernel, shape), shape).view(ShakenPsf)
+    whole = convolved(psf, kernel).view(ShakenPsf)
     whole.factors = psf, kernel
     return whole

@@ -1,0 +1,121 @@
+"""First kernels, from the frames alone: multi-frame blind deconvolution in the Fourier domain, at low resolution.
+
+Different kernels have no factor in common, so the thinnest non-negative ones that turn a single image into
+every frame are the true ones, even if no frame is sharp.
+"""
+
+import numpy as np
+from numpy import ndarray
+from scipy import fft
+
+from fastsr.estimate.kernel_fit import least_kernels, slope_power
+from fastsr.estimate.pyramid import TENT, averaged
+from fastsr.model.blur import gaussian_taps, smooth
+from fastsr.model.geometry import Grid
+from fastsr.model.shake import ShakenSampler, deltas, reach, resized
+from fastsr.scene import Scene
+
+Q = dict(c=0.3, reg=0.003, mom=0.4, every=3, rob=30.0, r0=6, r1=8, p1=0.04, radius=10, gain=0.15)
+
+
+def blind_paths(scene: Scene, windows: list[Grid]) -> ndarray | None:
+    """(N, k, k) on the output's grid, with room to grow; or None if blur does not explain how the frames differ."""
+    scale = scene.request.grid.scale
+    blind = Deconvolution(*map(np.array, zip(*(_details(scene, window) for window in windows), strict=True)))
+    points = deltas(len(scene.used), Q["radius"])
+    coarse = pruned(blind.refined(points, (1, 1), Q["r0"]), 1, Q["p1"])
+    Q["seen"] = blind.gain(coarse)
+    if Q["seen"] < Q["gain"]:
+        return None
+    coarse = resized(coarse, reach(coarse) + 1)
+    radius = coarse.shape[1] // 2
+    fine = np.arange(-round(radius * max(scale)), round(radius * max(scale)) + 1)[:, None]
+    down, across = (np.maximum(1 - np.abs(fine - ratio * np.arange(-radius, radius + 1)), 0) for ratio in scale)
+    paths = pruned(blind.refined((down @ coarse @ across.T).astype(np.float32), scale, Q["r1"]), max(scale), Q["p1"])
+    return resized(paths, reach(paths) + round(max(scale)))
+
+
+def pruned(kernels: ndarray, scale: float, share: float) -> ndarray:
+    """Without the stray taps that fit noise: those with under `share` of the densest mass around them."""
+    density = smooth(kernels, gaussian_taps(0.5 * scale))
+    kernels = kernels * (density >= share * density.max((1, 2), keepdims=True))
+    return kernels / kernels.sum((1, 2), keepdims=True)
+
+
+def _details(scene: Scene, window: Grid) -> tuple[ndarray, ndarray]:
+    """Each frame as the reference sees it, less its local mean, and where that is known (0 or 1)."""
+    size = np.divide(window.shape, window.scale).astype(int)
+    rows, cols = (fft.next_fast_len(int(side) + Q["radius"], real=True) for side in size)
+    top, left = np.floor(window.origin) - ((rows, cols) - size) // 2
+    view = Grid((top, left), (1, 1), (rows, cols))
+    burst, count = scene.cut(view).luma, len(scene.used)
+    maps = view.matrix @ burst.motion.maps
+    sampler = ShakenSampler(maps, burst.motion.flow, burst.frame_shape, view.shape, 2.5, deltas(count, 0))
+    known = (burst.valid > 0.01).astype(np.float32)
+    sums, counts = (sampler.spread_apart(values, known, count)[:, 0] for values in (burst.planes, known[None]))
+    values, known = sums / np.maximum(counts, 1e-3), (counts > (0.35 if scene.request.cfa else 0.7)).astype(np.float32)
+    means, shares = averaged(values, known, TENT)
+    known *= shares > 0.99
+    return (values - means) * known, known
+
+
+class Deconvolution:
+    def __init__(self, details: ndarray, known: ndarray) -> None:
+        """Both are (windows, N, h, w), with an empty margin, since the transform wraps around."""
+        self.details, self.known, self.shape = details, known, (details.shape[2], details.shape[3])
+        self.spectra = fft.rfft2(details)
+        self.frequencies = fft.fftfreq(self.shape[0]), fft.rfftfreq(self.shape[1])
+        roughness = slope_power(self.shape)
+        self.emphasis = 1 / (roughness + np.float32(Q["c"])) ** 2  # restores all but the coarsest detail
+        self.emphasis[:, 1:] *= 2  # the half spectrum stands for the whole
+        self.damping = np.float32(Q["reg"]) * roughness + np.float32(1e-6)
+
+    def refined(self, kernels: ndarray, scale: tuple[float, float], rounds: int) -> ndarray:
+        """Alternate between the best image and the best kernels, which have `scale` taps per pixel."""
+        size = kernels.shape[-1]
+        taps, lags = self._waves(size // 2, scale), self._waves(size - 1, scale)
+        previous = kernels
+        for n in range(rounds):
+            responses, image = self._solved(kernels + np.float32(Q["mom"] * (n > 1)) * (kernels - previous), taps)
+            if n % Q["every"] == 1:
+                self._fill_in(fft.irfft2(responses * image, self.shape))
+            weighted = image.conj() * self.emphasis
+            couplings = (lags[0] @ (image * weighted).sum(0) @ lags[1].T).real
+            pulls = (taps[0] @ (self.spectra * weighted).sum(0) @ taps[1].T).real
+            previous, kernels = kernels, least_kernels(couplings.repeat(len(pulls), 0), pulls, kernels)
+        return kernels
+
+    def gain(self, kernels: ndarray) -> float:
+        """By how much the kernels lower the log of the local misfit, on average over the places with detail."""
+        misfits = []
+        for each in (deltas(len(kernels), 0), kernels):
+            responses, image = self._solved(each, self._waves(each.shape[1] // 2, (1, 1)))
+            residuals = fft.irfft2(fft.rfft2(self.details) - responses * image, self.shape)
+            misfits.append(self._local(self._local(residuals) ** 2, 3) + np.float32(1e-20))
+        votes = np.sqrt(self._local(self.details**2, 3)) * self.known
+        return float(np.vdot(votes, np.log(misfits[0] / misfits[1])) / (votes.sum() + 1e-20))
+
+    def _solved(self, kernels: ndarray, taps: list[ndarray]) -> tuple[ndarray, ndarray]:
+        """The kernels' spectra, and that of the best image under them."""
+        conjugates = taps[0].T @ (kernels @ taps[1])
+        responses = conjugates.conj()
+        power = (responses * conjugates).real.sum(0) + self.damping
+        return responses, (conjugates * self.spectra).sum(1, keepdims=True) / power
+
+    def _waves(self, radius: int, scale: tuple[float, float]) -> list[ndarray]:
+        """Per axis, the Fourier matrix from the frequencies to the taps."""
+        offsets = np.arange(-radius, radius + 1)
+        return [
+            np.exp(2j * np.pi * np.outer(offsets / ratio, frequencies)).astype(np.complex64)
+            for ratio, frequencies in zip(scale, self.frequencies, strict=True)
+        ]
+
+    def _fill_in(self, predicted: ndarray) -> None:
+        """What is missing or moves is replaced by its prediction, and so pulls at nothing."""
+        residuals = (self.details - predicted) * self.known
+        misfit = self._local(residuals**2, 3)
+        typical = float(np.vdot(misfit, self.known) / (self.known.sum() + 1e-9)) + 1e-20
+        self.spectra = fft.rfft2(predicted + residuals / (1 + (misfit / np.float32(Q["rob"] * typical)) ** 2))
+
+    def _local(self, values: ndarray, passes: int = 1) -> ndarray:
+        return smooth(values * self.known, gaussian_taps((passes / 2) ** 0.5))

@@ -1,0 +1,90 @@
+"""The pilot of a burst whose frames differ in their blur."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy import ndarray
+from scipy import fft
+
+from fastsr.estimate.alignment import Alignment, Comparison
+from fastsr.estimate.flow import refined_against
+from fastsr.estimate.kernel_fit import slope_power
+from fastsr.estimate.pilot import Pilot, membrane
+from fastsr.estimate.pyramid import Level
+from fastsr.model.blur import Blur
+from fastsr.model.geometry import Grid, Shape, shifting
+from fastsr.model.operator import Operator
+from fastsr.scene import Scene
+from fastsr.solve.cg import Symmetric
+from fastsr.solve.data_term import DataTerm
+from fastsr.solve.outliers import agreement_with_reference
+
+R = dict(stiff=0.01, steps=3, last=0.3, first=4)
+
+
+@dataclass(frozen=True)
+class ShakenComparison(Comparison):
+    """With a template for each frame: (N, H, W)."""
+
+    def __getitem__(self, frames: ndarray | list[int] | slice) -> "ShakenComparison":
+        return replace(self, **vars(super().__getitem__(frames)) | {"template": self.template[frames]})
+
+    def block_sums(self, alignment: Alignment, block: int) -> ndarray:
+        frames = (slice(k, k + 1) for k in range(len(self.template)))
+        return np.concatenate([Comparison.block_sums(self[k], alignment[k], block) for k in frames])
+
+
+class ShakenPilot(Pilot):
+    """Solved with `scene.psfs`, so that it is free of shake as well as of aliasing.
+
+    It is smoothed less than a steady pilot, since kernels fitted to a smoothed image come out too thin.
+    """
+
+    def __init__(self, scene: Scene, window: Grid, margin: int, start: ndarray | None, probe: bool = False) -> None:
+        self.margin, self.grid = margin, window.padded(margin)
+        whole = scene.cut(self.grid)
+        self.burst = burst = whole.luma
+        self.weights = agreement_with_reference(whole, self.grid, scene.noise, scene.psfs) * (burst.valid > 0)
+        self.operator = Operator(burst.motion, burst.frame_shape, self.grid, scene.psfs)
+        stiffness = min(R["stiff"] * scene.noise**2 * np.prod(window.scale) / scene.energies[0], 10)
+        self._stencil = membrane(self.grid.shape, stiffness + 1e-4)
+        data = DataTerm(self.operator, burst, self.weights)
+        self._preconditioner = _inverse_filter(scene, self.grid.shape, stiffness + 1e-4)
+        self.image = self._solved(data, start)
+        self.fused = Blur(scene.psf).apply(self.image)
+        self.motion = burst.motion
+        if scene.model == "flow":
+            self.motion = refined_against(burst, self.operator, self.image, scene.noise)
+        self.leftover = self._leftover(data) if probe else None
+
+    @property
+    def comparison(self) -> Comparison:
+        level = Level(self.burst.planes[0], self.weights, shifting(self.burst.origins))
+        templates, border = np.empty((len(self.weights), *self.grid.shape), np.float32), 0.0
+        for frames, template, sampler in self.operator.templates(self.image):
+            templates[frames], border = template, max(border, sampler.border)
+        to_template = shifting(self.operator.groups[0].blur.shift) @ self.grid.matrix
+        return ShakenComparison(level, templates, to_template, border, self.motion.flow)
+
+    def _solved(self, data: DataTerm, start: ndarray | None = None) -> ndarray:
+        image = data.average() if start is None else start.copy()
+        steps = R["first"] if start is None else R["steps"]
+        data.minimise(image, self._stencil, np.ones(1), steps, preconditioner=self._preconditioner)
+        return image
+
+
+def _inverse_filter(scene: Scene, shape: Shape, stiffness: float) -> Symmetric:
+    """A preconditioner: the exact inverse if the samples were spread evenly over a periodic grid."""
+    side = fft.next_fast_len(2 * max(max(psf.shape) for psf in scene.psfs), real=True)
+    powers = [np.abs(fft.rfft2(psf, (side, side))) ** 2 for psf in scene.psfs]
+    power = scene.density * np.average(powers, 0, scene.exposure.trust)
+    period = fft.next_fast_len(shape[0], real=True), fft.next_fast_len(shape[1], real=True)
+    lags, taps = np.arange(side) - side // 2, np.zeros(period, np.float32)
+    np.add.at(taps, (lags[:, None] % period[0], lags % period[1]), fft.fftshift(fft.irfft2(power, (side, side))))
+    inverse = 1 / (np.abs(fft.rfft2(taps)) + np.float32(stiffness) * slope_power(period))
+
+    def apply(residual: ndarray) -> tuple[ndarray, float]:
+        out = fft.irfft2(fft.rfft2(residual, period) * inverse, period)[:, : shape[0], : shape[1]].copy()
+        return out, float(np.vdot(out, residual))
+
+    return apply
