@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy import ndarray
 
-from fastsr.canvas import Canvas
+from fastsr.canvas import Canvas, check_apart
 from fastsr.estimate.survey import survey
 from fastsr.findings import public_motion
 from fastsr.io import Source, open_frames
@@ -85,6 +85,7 @@ def super_resolve(
     solver = method_for(method)
     check_client(client)
     request = Request.checked(open_frames(frames, span), scale, **settings)
+    check_apart(frames, out)
     canvas = Canvas(request, output_dtype(request, dtype, out), out, overwrite)
     with reporting(progress, canvas.tile_count, "tile") as advance:
         solver, scene = solver.prepared(survey(request))

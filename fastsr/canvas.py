@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from fastsr import limits
+from fastsr.errors import InputError
 from fastsr.findings import Findings
 from fastsr.fingerprint import fingerprint
-from fastsr.io import check_sink, open_sink
+from fastsr.io import Source, check_sink, open_sink
 from fastsr.io.formats import ZARR, format_of
 from fastsr.io.output import as_path
 from fastsr.job import Job
@@ -48,6 +49,13 @@ class Canvas:
                     findings.append(each)
                     advance()
         return sink.view(), sorted(findings, key=lambda each: (each.tile.top, each.tile.left))
+
+
+def check_apart(frames: Source, out: Any) -> None:
+    """Later tiles would read what earlier ones wrote."""
+    given = frames if isinstance(frames, list | tuple) else [frames]
+    if isinstance(out, np.ndarray) and any(isinstance(x, np.ndarray) and np.shares_memory(x, out) for x in given):
+        raise InputError("out: it shares memory with the frames; pass an array of its own")
 
 
 def output_shape(request: Request) -> tuple[int, ...]:

@@ -66,7 +66,7 @@ class Findings:
         """Each frame's, where its map puts the tile."""
         corners, origin = project(np.linalg.inv(scene.maps), self.tile.grid(scene).corners), np.array(into.grid.origin)
         low, high = np.maximum(self.origins, origin), self.origins + self.motion.flow.shape[2:]
-        if self.tile.halo:
+        if any(self.tile.halo):
             low, high = np.maximum(low, np.floor(corners.min(1))), np.minimum(high, np.ceil(corners.max(1)))
         sizes = np.maximum(np.minimum(high, origin + into.grid.shape) - low, 0)
         for n, (a, b, c, d, h, w) in enumerate(np.hstack([low - origin, low - self.origins, sizes]).astype(int)):
@@ -82,7 +82,7 @@ def with_refined_motion(scene: Scene, findings: Iterable[Findings], region: tupl
     for each in findings:
         if flow and each.motion.flow.size:
             each.paste_flow(scene, flow)
-        if not each.tile.halo:
+        if not any(each.tile.halo):
             maps = each.motion.maps @ shifting(-each.origins)
     return replace(scene, maps=maps / maps[:, 2:, 2:], flow=flow)
 

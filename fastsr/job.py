@@ -31,18 +31,18 @@ class Job:
         return own.rescaled(request.grid.scale, request.region[:2])
 
     def solve(self, tile: Tile) -> Solution:
-        return self.method.solve(Problem.cut(self.scene, tile.grid(self.scene).padded(tile.margin(self.scene))))
+        return self.method.solve(Problem.cut(self.scene, tile.solved_grid(self.scene)))
 
-    def pixels(self, planes: ndarray, margin: int = 0) -> ndarray:
-        """(C, H, W) planes without their margin, as the (H, W, C) values that the output holds."""
-        values = self.scene.to_input_units(planes[:, margin : -margin or None, margin : -margin or None])
+    def pixels(self, planes: ndarray) -> ndarray:
+        """(C, H, W) planes as the (H, W, C) values that the output holds."""
+        values = self.scene.to_input_units(planes)
         return cast(self.metadata.finish(values), self.dtype)
 
     def run(self, tile: Tile, sink: Sink | None) -> tuple[Findings, ndarray | None]:
         """Solve a tile. Its pixels go into `sink`, or back to the caller if there is none."""
         solution = self.solve(tile)
         findings = Findings.of(tile, solution, weight_step(self.scene))
-        pixels = self.pixels(solution.image, tile.margin(self.scene))
+        pixels = self.pixels(tile.cropped(solution.image))
         if sink is None:
             return findings, pixels
         sink.write(tile.top, tile.left, pixels, findings.to_bytes() if sink.resumes else b"")

@@ -184,10 +184,11 @@ class Result:
         return file.getvalue()
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without the frames, and without an image that lies in a file."""
+        """Without the frames, an image that lies in a file, or the large arrays that can be put together again."""
         request = self.scene.request
         hollow = replace(request, frames=_Absent(request.frames), mask=None, motion="auto")
-        return vars(self) | {
+        kept = {name: value for name, value in vars(self).items() if name not in ("weights", "motion")}
+        return kept | {
             "image": self.image if self.path is None else self.image.shape,
             "preview": self.preview,
             "_job": replace(self._job, scene=replace(self.scene, request=hollow)),

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from numpy import ndarray
+
 from fastsr.model.geometry import Grid, Shape
 from fastsr.model.operator import margin_for
 from fastsr.scene import Scene
@@ -19,13 +21,22 @@ class Tile:
     left: int
     height: int
     width: int
-    halo: int = 0  # none if it is the only tile
-
-    def margin(self, scene: Scene) -> int:
-        return margin_for(scene.psfs) + self.halo
+    halo: tuple[int, int, int, int]  # above, left, below and right; none where there is no neighbour
 
     def grid(self, scene: Scene) -> Grid:
         return scene.request.grid.window(self.top, self.left, self.height, self.width)
+
+    def solved_grid(self, scene: Scene) -> Grid:
+        """With its halo, and the margin that the blur needs."""
+        above, left, below, right = self.halo
+        with_halo = self.grid(scene).window(-above, -left, self.height + above + below, self.width + left + right)
+        return with_halo.padded(margin_for(scene.psfs))
+
+    def cropped(self, planes: ndarray) -> ndarray:
+        """Its own part of (C, H, W) planes on the solved grid."""
+        above, left, below, _ = self.halo
+        margin = (planes.shape[1] - self.height - above - below) // 2
+        return planes[:, margin + above :, margin + left :][:, : self.height, : self.width]
 
     def slices(self, offset: int = 0) -> tuple[slice, slice]:
         top, left = self.top + offset, self.left + offset
@@ -43,10 +54,16 @@ class Tiling:
         return len(self._rows) * len(self._cols)
 
     def __iter__(self) -> Iterator[Tile]:
-        rows, cols, halo = self._rows, self._cols, HALO if len(self) > 1 else 0
-        for top in rows:
-            for left in cols:
-                yield Tile(top, left, min(rows.step, rows.stop - top), min(cols.step, cols.stop - left), halo)
+        for top, height, above, below in _spans(self._rows):
+            for left, width, before, after in _spans(self._cols):
+                yield Tile(top, left, height, width, (above, before, below, after))
+
+
+def _spans(starts: range) -> Iterator[tuple[int, int, int, int]]:
+    """Along one axis: each tile's start and size, and its halo before and after."""
+    for start in starts:
+        stop = min(start + starts.step, starts.stop)
+        yield start, stop - start, min(HALO, start - starts.start), min(HALO, starts.stop - stop)
 
 
 def _starts(first: int, stop: int) -> range:

@@ -3,6 +3,7 @@
 import math
 import mmap
 import os
+import sys
 import tempfile
 import weakref
 from collections.abc import Callable
@@ -86,8 +87,13 @@ class Mapped:
         return cls(Path(str(view.filename)), offset, view.shape, view.dtype, view.strides)
 
     def __getitem__(self, key: Any) -> np.ndarray:
-        with self.path.open("rb") as file:
-            mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        try:
+            with self.path.open("rb") as file:
+                mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        except OSError as error:
+            raise InputError(
+                f"{self.path}: cannot be read ({error.strerror}); keep it in place, where every worker can see it"
+            ) from error
         return np.ndarray(self.shape, self.dtype, mapping, self.offset, self.strides)[key].copy()
 
 
@@ -109,7 +115,9 @@ def plane(array: Any, axes: str, index: int = 0) -> Lazy:
 def fetch(block: Any) -> np.ndarray:
     """The values of an indexed array-like. A dask window is computed in this thread, which may be a dask worker's."""
     if hasattr(block, "compute"):
-        block = block.compute(scheduler="synchronous")
+        cluster = sys.modules.get("distributed")
+        is_persisted = cluster and cluster.futures_of(block)  # only the cluster can hand over what it holds
+        block = block.compute(scheduler=None if is_persisted else "synchronous")
     return block if isinstance(block, np.ma.MaskedArray) else np.asarray(block)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from itertools import chain, islice
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -91,6 +92,10 @@ def _reopen(paths: tuple[Path, ...], span: tuple[int | None, ...], stamps: tuple
 
 
 def _checked(span: slice | None) -> slice:
+    if span is not None and not isinstance(span, slice):
+        raise InputError(f"frame range: got a {type(span).__name__}; give a slice, such as slice(100, 130)")
+    if span is not None and not all(isinstance(end, Integral | None) for end in (span.start, span.stop, span.step)):
+        raise InputError(f"frame range: {span} is not in whole frames; give integers")
     if span is not None and span.step is not None and span.step < 1:
         raise InputError(f"frame range: a step of {span.step} does not go forward; use 1 or more")
     return span or ALL

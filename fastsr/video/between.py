@@ -38,7 +38,7 @@ def frame_between(keys: Sequence[Key], position: int) -> ndarray | None:
 
     def fill(tile: Tile) -> float:
         planes, unexplained = _blended(job.scene, witnesses, taps, tile)
-        pixels[tile.slices()] = job.pixels(planes, tile.margin(job.scene))
+        pixels[tile.slices()] = job.pixels(tile.cropped(planes))
         return unexplained
 
     P["fall"] = shares = np.mean(list(mapped(fill, list(Tiling(job.scene.request.grid.shape)))))
@@ -47,7 +47,7 @@ def frame_between(keys: Sequence[Key], position: int) -> ndarray | None:
 
 def _blended(scene: Scene, witnesses: list[Witness], taps: ndarray, tile: Tile) -> tuple[ndarray, float]:
     """The tile's planes with their margin, and the share of them that came from the frame itself."""
-    grid = tile.grid(scene).padded(tile.margin(scene))
+    grid = tile.solved_grid(scene)
     burst = scene.cut(grid)
     operator = Operator(burst.motion, burst.frame_shape, grid, scene.psfs, clamp=True)
     to_window, own = np.linalg.inv(grid.matrix @ burst.motion.maps[0]), picture(burst)

@@ -68,7 +68,7 @@ class Clip:
         if keywords["psf"] is None:
             keywords["psf"] = blur
         for name in ("mask", "psf"):
-            if np.ndim(keywords[name]) == 3:
+            if _axes(name, keywords[name]) == 3:
                 keywords[name] = _picked(name, keywords[name], indices)
         if not isinstance(keywords["motion"], str):
             keywords["motion"] = _seen_from(keywords["motion"], indices, window.index(reference), held[0].pixels.shape)
@@ -99,6 +99,13 @@ def _same(a: ndarray, b: ndarray) -> bool:
     return np.array_equal(a, b, equal_nan=True) and np.array_equal(np.ma.getmask(a), np.ma.getmask(b))
 
 
+def _axes(name: str, value: Any) -> int:
+    try:
+        return np.ndim(value)
+    except ValueError as error:
+        raise InputError(f"{name}: its rows differ in length; give an array") from error
+
+
 def _picked(name: str, values: Any, indices: list[int]) -> ndarray:
     if indices[-1] >= np.shape(values)[0]:
         raise InputError(f"{name}: it covers {np.shape(values)[0]} frames and the clip has more; give one for each")
@@ -107,7 +114,7 @@ def _picked(name: str, values: Any, indices: list[int]) -> ndarray:
 
 def _seen_from(motion: Any, indices: list[int], reference: int, shape: tuple[int, ...]) -> ndarray:
     """Known motion toward any one view, turned toward the reference's."""
-    if np.ndim(motion) not in (2, 3):
+    if _axes("motion", motion) not in (2, 3):
         raise InputError("motion: a clip takes a model's name, (N, 2) shifts or (N, 3, 3) matrices; try 'flow'")
     maps = checks.known_motion(_picked("motion", motion, indices), len(indices), (shape[0], shape[1])).maps
     return np.linalg.inv(maps[reference]) @ maps

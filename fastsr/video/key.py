@@ -37,10 +37,10 @@ class Key:
         pixels = np.empty((*grid.shape, request.channels), job.dtype)
 
         def solve(tile: Tile) -> Findings:
-            solution, margin = job.solve(tile), tile.margin(scene)
-            pixels[tile.slices(beyond)] = job.pixels(solution.image, margin)
+            solution = job.solve(tile)
+            pixels[tile.slices(beyond)] = job.pixels(tile.cropped(solution.image))
             channels = unspline.apply(mixed(scene.basis.T, solution.image))
-            spline[:, *tile.slices(beyond)] = channels[:, margin:-margin, margin:-margin]
+            spline[:, *tile.slices(beyond)] = tile.cropped(channels)
             return Findings.of(tile, solution, step=1)
 
         findings = mapped(solve, list(Tiling(request.grid.shape, beyond)))

@@ -1,0 +1,101 @@
+import os
+import signal
+
+import dask.array
+import numpy as np
+import pytest
+import zarr
+from distributed import Client, LocalCluster
+
+import fastsr
+from fastsr import cluster, tiling
+from fastsr.io import sinks
+from fastsr.job import Job
+from tests.bursts import burst
+
+
+@pytest.fixture(scope="module")
+def client(tmp_path_factory):
+    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path_factory.mktemp("dask")}
+    with LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as local, Client(local) as client:
+        yield client
+
+
+@pytest.fixture(autouse=True)
+def small_tiles(monkeypatch):
+    monkeypatch.setattr(tiling, "SIDE", 24)
+
+
+@pytest.fixture
+def frames():
+    return burst(colour=True, roll=1).frames
+
+
+@pytest.fixture
+def local(frames, monkeypatch):
+    """The result without a cluster. From then on, this process may solve no tile."""
+    result = fastsr.super_resolve(frames, dtype="float32")
+    monkeypatch.setattr(Job, "solve", lambda *_: pytest.fail("a tile was solved by the caller"))
+    return result
+
+
+def test_the_cluster_gives_the_local_result(client, frames, local):
+    result = fastsr.super_resolve(frames, dtype="float32", client=client)
+    np.testing.assert_array_equal(result.image, local.image)
+    np.testing.assert_array_equal(result.weights, local.weights)
+
+
+@pytest.mark.parametrize("kind", ["file", "memmaps", "zarr", "dask", "persisted"])
+def test_workers_read_and_write_their_own_chunks(kind, client, frames, local, tmp_path, monkeypatch):
+    np.save(tmp_path / "in.npy", frames)
+    source = {
+        "file": lambda: tmp_path / "in.npy",
+        "memmaps": lambda: list(np.load(tmp_path / "in.npy", "r")),
+        "zarr": lambda: zarr.create_array(tmp_path / "in.zarr", data=frames, chunks=(1, 64, 64, 3)),
+        "dask": lambda: dask.array.from_array(frames, (1, 64, 64, 3)).map_blocks(lambda block: block + 0),
+        "persisted": lambda: client.persist(dask.array.from_array(frames, (1, 64, 64, 3)) + 0),
+    }[kind]()
+    monkeypatch.setattr(sinks, "_assign", lambda *_: pytest.fail("a chunk was written by the caller"))
+    result = fastsr.super_resolve(source, dtype="float32", out=tmp_path / "out.zarr", client=client)
+    np.testing.assert_array_equal(result.image, local.image)
+
+
+def test_mapped_files_travel_as_their_paths(frames, tmp_path):
+    np.save(tmp_path / "in.npy", frames)
+    assert len(cluster._packed(list(np.load(tmp_path / "in.npy", "r")))) < frames[0].nbytes / 4
+
+
+@pytest.mark.parametrize("name", ["out.zarr", "out.tif"])
+def test_losing_a_worker_changes_nothing(name, client, frames, local, tmp_path):
+    client.wait_for_workers(2)
+    victim = min(client.run(os.getpid).values())
+
+    def lose_one(done, total):
+        if done == 5:
+            os.kill(victim, signal.SIGKILL)
+
+    result = fastsr.super_resolve(frames, dtype="float32", out=tmp_path / name, client=client, progress=lose_one)
+    np.testing.assert_array_equal(result, local.image)
+
+
+def test_an_interrupt_leaves_nothing_on_the_cluster_and_resumes(client, frames, local, tmp_path):
+    def interrupt(done, total):
+        if done == 5:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        fastsr.super_resolve(frames, dtype="float32", out=tmp_path / "out.zarr", client=client, progress=interrupt)
+    assert not any(client.processing().values())
+    result = fastsr.super_resolve(frames, dtype="float32", out=tmp_path / "out.zarr", client=client)
+    np.testing.assert_array_equal(result, local.image)
+
+
+def test_a_workers_refusal_reaches_the_caller(client, frames, tmp_path):
+    np.save(tmp_path / "in.npy", frames)
+
+    def remove(done, total):
+        if done == 1:
+            (tmp_path / "in.npy").unlink()
+
+    with pytest.raises(fastsr.InputError, match=r"in\.npy"):
+        fastsr.super_resolve(tmp_path / "in.npy", client=client, progress=remove)
