@@ -49,7 +49,7 @@ class Console:
                     from tqdm import tqdm
 
                     self.silent = True
-                    tqdm.write("Compiling for this CPU. It is done once, and later runs start at once.", sys.stderr)
+                    tqdm.write("Compiling for this CPU. It takes a while, and is cached for later runs.", sys.stderr)
 
             def on_end(self, _: event.Event) -> None:
                 pass
