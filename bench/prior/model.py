@@ -1,5 +1,7 @@
 """`FilterBank` in differentiable form, with the eight symmetries of the square tied in."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -60,6 +62,10 @@ class Model(torch.nn.Module):
             name: (self.free[name].flatten(1) @ symmetry).view(-1, *first.shape) * torch.tensor(pace).float()
             for name, (first, pace, symmetry) in self.layout.items()
         }
+
+    def adopt(self, tables: Mapping[str, np.ndarray]) -> None:
+        for name, (_, pace, _) in self.layout.items():
+            self.free[name].data[:] = torch.from_numpy(tables[name] / np.float32(pace))
 
     def forward(self, problems: Batch, steps: list[int]) -> Tensor:
         x, tables = problems["start"], self.tables()

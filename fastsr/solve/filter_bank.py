@@ -57,15 +57,19 @@ class FilterBank:
 
         Where the prior is weak the blur alone sets the pace, so there it boosts the finest detail.
         """
-        gains = np.exp2(self._fitted(round)["preconditioner"])
+        factors, gains = np.asarray(factors, np.float32), self.gains(round)
         flat, sharp = np.empty((2, len(factors), *coverage.shape), np.float32)
-        weigh_bands(stencil[0], np.asarray(factors, np.float32), coverage, gains, 1e-4 * self.density, flat, sharp)
+        weigh_bands(stencil[0], factors, coverage, gains, 1e-4 * self.density, flat, sharp)
 
         def apply(residual: ndarray) -> tuple[ndarray, float]:
             out = np.empty_like(residual)
             return out, precondition(flat, sharp, residual, out)
 
         return apply
+
+    def gains(self, round: int) -> ndarray:
+        """The preconditioner's weight of the data, its boost, and how fast the prior curbs the boost."""
+        return np.exp2(self._fitted(round)["preconditioner"])
 
     def _fitted(self, round: int) -> dict[str, ndarray]:
         terms = conditions(self.density, self.blur, self.scale)[min(round, len(STEPS) - 1)]
@@ -80,8 +84,12 @@ def conditions(density: float, blur: float, scale: float) -> ndarray:
 
 
 def channel_factors(energies: ndarray) -> ndarray:
-    """How much harder than the first each plane is smoothed, from the planes' mean gradient energies."""
-    return np.clip((energies[0] / np.maximum(energies, 1e-30)) ** 0.5, 1, 30).astype(np.float32)
+    """How much harder than luma each plane is smoothed, from the planes' mean gradient energies.
+
+    Most of chroma's measured energy is noise, so the factor starts high and follows the ratio only weakly.
+    """
+    ratios = energies[0] / np.maximum(energies[1:], 1e-30)
+    return np.array([1, *np.clip(5 * ratios**0.4, 1, 100)], np.float32)
 
 
 @cache
