@@ -47,6 +47,7 @@ class Scene:
     psf: ndarray = field(default_factory=lambda: np.ones((1, 1)))  # the camera's
     psfs: list[ndarray] = field(default_factory=list)  # each frame's whole blur; one array where frames share it
     kernels: ndarray | None = None  # each frame's shake, if any was found
+    samples: tuple[Grid, ...] = ()  # the windows of the view on which things are measured
 
     @property
     def density(self) -> float:

@@ -32,11 +32,23 @@ def survey(request: Request) -> Scene:
     windows = sample_windows(request, selection.levels[0][[selection.reference]])
     scene = registered(_with_colour_and_rough_noise(scene, windows), selection, windows)
     defects = where_the_scene_moved(scene.exposure.defects, scene.maps)
-    scene = replace(scene, exposure=replace(scene.exposure, defects=defects))
-    pilots = [Pilot(scene, window, probe=n == 0 and request.noise is None) for n, window in enumerate(windows)]
-    scene, pilots = unshaken(scene, windows, pilots)
-    scene = _measured_against(scene, pilots, selection.has_features)
-    return _with_blur(scene, pilots)
+    scene = replace(scene, exposure=replace(scene.exposure, defects=defects), samples=tuple(windows))
+    scene, pilots = unshaken(scene, windows, _pilots(scene, windows))
+    measured = _measured_against(scene, pilots, selection.has_features)
+    if not scene.psfs and _misweighed(scene, measured):
+        pilots = _pilots(measured, windows)
+        measured = _measured_against(replace(measured, model=scene.model), pilots, selection.has_features)
+    return _with_blur(measured, pilots)
+
+
+def _pilots(scene: Scene, windows: list[Grid]) -> list[Pilot]:
+    return [Pilot(scene, window, probe=n == 0 and scene.request.noise is None) for n, window in enumerate(windows)]
+
+
+def _misweighed(before: Scene, after: Scene) -> bool:
+    """Whether a frame that was trusted too much, or wrongly exposed, spoilt the pilots."""
+    old, new = before.exposure, after.exposure
+    return not after.flow and bool((new.trust < 0.3 * old.trust).any() or np.abs(new.gains / old.gains - 1).max() > 0.03)
 
 
 def _first_scene(request: Request, seen: Overview, selection: Selection) -> Scene:
@@ -97,7 +109,7 @@ def _with_noise(scene: Scene, variances: ndarray, leftover: float | None) -> Sce
     floor = _least_noise(scene) ** 2
     typical = max(float(np.median(variances[seen])), floor)
     trust = np.where(seen, typical / np.maximum(variances, floor), 1)
-    trust = np.where(np.abs(np.log(trust)) < 0.25, 1, trust.clip(1e-3, 4))
+    trust = np.where(np.abs(np.log(trust)) < 0.25, 1, trust.clip(1e-3, 4 * np.maximum(scene.exposure.gains**2, 1)))
     scene = replace(scene, exposure=replace(scene.exposure, trust=trust))
     if leftover is None or leftover < 0.15:
         return scene
