@@ -8,6 +8,7 @@ from numpy import ndarray
 from fastsr.burst import Burst, Mosaic, mixed, mosaic_sites
 from fastsr.estimate.flow import detailed
 from fastsr.estimate.pyramid import resample
+from fastsr.model.blur import width
 from fastsr.model.geometry import NO_FLOW, Grid, Motion, Shape, project, shifting
 from fastsr.reader import Exposure, read_planes
 from fastsr.request import Request
@@ -30,7 +31,7 @@ class Flow:
 
 @dataclass(frozen=True)
 class Scene:
-    """Per-frame fields follow `used`. Levels are scene values (see `Exposure`), in which the picture spans about 0 to 1."""
+    """Per-frame fields follow `used`. Levels are scene values (see `Exposure`), whose contrast is about 1."""
 
     request: Request
     used: ndarray  # indices of the frames that take part
@@ -43,7 +44,9 @@ class Scene:
     flow: Flow | None = None
     energies: ndarray = field(default_factory=lambda: np.ones(1))  # each plane's mean squared slope
     noise: float = 0.0  # of one sample of weight 1
+    shot: tuple[float, float] | None = None  # noise variance over `noise` squared is shot[0] + shot[1] * luma
     limits: tuple[float, float] = (-np.inf, np.inf)  # of a plausible value in any channel
+    glows: bool = False  # lights on a dark ground, where whatever falls below the lower limit is a ring
     psf: ndarray = field(default_factory=lambda: np.ones((1, 1)))  # the camera's
     psfs: list[ndarray] = field(default_factory=list)  # each frame's whole blur; one array where frames share it
     kernels: ndarray | None = None  # each frame's shake, if any was found
@@ -54,6 +57,14 @@ class Scene:
         """Samples per output pixel and channel."""
         rows, cols = self.request.grid.scale
         return float(self.exposure.trust.sum() / (rows * cols) / (3 if self.request.cfa else 1))
+
+    @property
+    def blur(self) -> float:
+        """A sigma in output pixels. Where frames differ, that of the Gaussian which passes as much power as they do."""
+        if all(psf is self.psf for psf in self.psfs):
+            return width(self.psf)
+        power = np.average([np.vdot(psf, psf) for psf in self.psfs], weights=self.exposure.trust)
+        return float((4 * np.pi * power) ** -0.5)
 
     def only(self, frames: list[int]) -> "Scene":
         """With some of the frames used, by position. The reference is the first of them."""

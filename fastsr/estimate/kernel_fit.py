@@ -50,20 +50,14 @@ class Misfit:
     curvature: ndarray  # (N, m, m // 2 + 1): the spectrum of a filter on a periodic m x m lattice
     pull: ndarray  # (N, k, k)
 
-    @property
-    def amounts(self) -> ndarray:
-        """The curvature along a shift of each kernel by one cell."""
-        side = self.curvature.shape[1]
-        return fft.irfft2(self.curvature * slope_power((side, side)), (side, side))[:, 0, 0]
-
     def __add__(self, other: "Misfit") -> "Misfit":
         return Misfit(self.curvature + other.curvature, self.pull + other.pull)
 
-    def minimum(self, kernels: ndarray, smoothness: float = 0.0, tolls: ndarray | float = 0.0) -> ndarray:
-        """The best non-negative kernels of sum 1, from the `kernels` measured around. `tolls` prices each tap."""
+    def minimum(self, kernels: ndarray, smoothness: float = 0.0) -> ndarray:
+        """The best non-negative kernels of sum 1, from the `kernels` measured around."""
         curvature = self._damped
         rough = np.float32(smoothness) * slope_power((curvature.shape[1],) * 2)
-        return _least(curvature + rough, _filtered(kernels, curvature) + self.pull - tolls / 2, kernels)
+        return _least(curvature + rough, _filtered(kernels, curvature) + self.pull, kernels)
 
     def centred(self, kernels: ndarray, scale: tuple[float, float]) -> KernelFit:
         """Moving a kernel by a fraction of a cell would blur it, so the nearest one in its effect is fitted instead."""
@@ -72,7 +66,7 @@ class Misfit:
         down = np.exp(2j * np.pi * centres[:, :1] * fft.fftfreq(side))
         across = np.exp(2j * np.pi * centres[:, 1:] * fft.rfftfreq(side))
         moved = _least(curvature, _filtered(kernels, curvature * down[:, :, None] * across[:, None]), kernels)
-        return KernelFit(_nudged(moved), -centres / scale)
+        return KernelFit(_balanced(moved), -centres / scale)
 
     @property
     def _damped(self) -> ndarray:
@@ -83,7 +77,7 @@ class Misfit:
         return curvature
 
 
-P = {"damp": 0.002, "tol": 1e-3}
+P = {"damp": 0.002, "tol": 4e-4, "faint": 0.02}
 
 
 def _filtered(kernels: ndarray, spectra: ndarray) -> ndarray:
@@ -142,11 +136,14 @@ def centres_of_mass(kernels: ndarray) -> ndarray:
     return np.stack([kernels.sum(2) @ offsets, kernels.sum(1) @ offsets], 1) / (kernels.sum((1, 2))[:, None] + 1e-20)
 
 
-def _nudged(kernels: ndarray) -> ndarray:
-    """Of sum 1, and moved by the last small fraction of a cell."""
-    for axis, off in enumerate(centres_of_mass(kernels).clip(-1, 1).T[..., None, None], 1):
-        moved = np.where(off > 0, np.roll(kernels, -1, axis), np.roll(kernels, 1, axis))
-        kernels = kernels + np.abs(off) * (moved - kernels)
+def _balanced(kernels: ndarray) -> ndarray:
+    """Without the faintest taps, and with the rest tilted to put the centre of mass right."""
+    kernels = kernels * (kernels >= P["faint"] * kernels.max((1, 2), keepdims=True))
+    kernels /= kernels.sum((1, 2), keepdims=True)
+    offsets = np.indices(kernels.shape[1:]) - kernels.shape[1] // 2
+    moments = np.einsum("nij,aij,bij->nab", kernels, offsets, offsets) + 1e-3 * np.eye(2)
+    tilts = np.linalg.solve(moments, centres_of_mass(kernels)[..., None])[..., 0]
+    kernels = kernels * np.maximum(1 - np.tensordot(tilts, offsets, 1), 0.1)
     return (kernels / kernels.sum((1, 2), keepdims=True)).astype(np.float32)
 
 

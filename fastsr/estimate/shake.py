@@ -24,7 +24,7 @@ from fastsr.model.operator import margin_for
 from fastsr.model.shake import convolved, deltas, factors, reach, resized, shaken_psfs
 from fastsr.scene import Scene
 
-S = dict(rounds=2, sm=0.0, snap=0.95, cut=0.01, w=0.17, pen=0.045, local=0.04, side=190, grow=1.0)
+S = dict(rounds=2, sm=0.0, snap=0.95, cut=0.05, w=0.13, pen=0.045, local=0.04, side=190, grow=1.0)
 LOG = []
 
 
@@ -35,7 +35,7 @@ def unshaken(scene: Scene, windows: list[Grid], pilots: list[Pilot]) -> tuple[Sc
         return scene, pilots
     rigid = replace(scene, model="auto", flow=None) if request.motion == "auto" else scene
     given = [request.psfs[k] for k in scene.used] if request.psfs else [camera_psf(0.3, request.grid.scale)]
-    windows, paths = _enlarged(windows, request.grid), None
+    windows, paths = enlarged(windows, request.grid), None
     if request.psf_is_whole:
         if all(psf is given[0] for psf in given):
             return scene, pilots
@@ -55,7 +55,7 @@ def unshaken(scene: Scene, windows: list[Grid], pilots: list[Pilot]) -> tuple[Sc
         shaken = [ShakenPilot(rigid, window, margin, None) for window in windows]
     scene = rigid
     for left in range(S["rounds"] - 1, -1, -1):
-        scene, paths = _refined(scene, shaken, paths)
+        scene, paths = refined_shake(scene, shaken, paths)
         probe = not left and request.noise is None
         shaken = [
             ShakenPilot(scene, window, margin, pilot.image, probe and pilot is shaken[0])
@@ -68,12 +68,17 @@ def with_camera(scene: Scene, psf: ndarray) -> Scene:
     """With `psf` as the camera's blur, under whatever shake was found."""
     if scene.kernels is None:
         return replace(scene, psf=psf, psfs=[psf] * len(scene.used))
+    return _with_paths(scene, psf, paths_of(scene))
+
+
+def paths_of(scene: Scene) -> ndarray:
+    """(N, k, k): each frame's path, or a delta where it has none."""
     paths = [deltas(1, 0)[0] if path is None else path for _, path in map(factors, scene.psfs)]
     radius = max(map(len, paths)) // 2
-    return _with_paths(scene, psf, np.array([resized(path, radius) for path in paths]))
+    return np.array([resized(path, radius) for path in paths])
 
 
-def _enlarged(windows: list[Grid], view: Grid) -> list[Grid]:
+def enlarged(windows: list[Grid], view: Grid) -> list[Grid]:
     """Kernels need more of the view than motion does."""
     size = np.minimum(np.maximum(S["side"], 64 * np.array(view.scale)), view.shape).astype(int)
     if np.prod(view.shape) <= 1.2 * len(windows) * size.prod():
@@ -106,8 +111,10 @@ def _moves_locally(scene: Scene, pilots: list[ShakenPilot]) -> bool:
     return share > S["local"]
 
 
-def _refined(scene: Scene, pilots: list[ShakenPilot], paths: ndarray | None) -> tuple[Scene, ndarray | None]:
-    """One step of the motion, the exposure and the paths, against the pilots' images."""
+def refined_shake(
+    scene: Scene, pilots: list[ShakenPilot], paths: ndarray | None, smoothness: float = 0.0
+) -> tuple[Scene, ndarray | None]:
+    """One step of the motion, the exposure and the paths, against the pilots' images. `em` takes it too."""
     view = scene.request.grid
     alignment = Fit([pilot.comparison for pilot in pilots], at_rest(scene.maps), view).updated(fitted_model(scene))[0]
     if paths is None:
@@ -120,9 +127,9 @@ def _refined(scene: Scene, pilots: list[ShakenPilot], paths: ndarray | None) -> 
         for each in pilots
     )
     misfit = sum(others, first)
-    found = misfit.minimum(paths, S["sm"] * scene.noise**2 * scale**4)
+    found = misfit.minimum(paths, smoothness * scene.noise**2 * scale**4)
     fit = misfit.centred(pruned(found, scale, S["cut"]), view.scale)
-    paths = _snapped(pruned(fit.kernels, scale, S["cut"]), view.scale)
+    paths = _snapped(fit.kernels, view.scale)
     LOG.append(paths)
     if fitted_model(scene) != "given":
         # Both fits see the same shift, and only the kernel's allows for the change of kernel.

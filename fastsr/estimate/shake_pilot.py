@@ -19,7 +19,7 @@ from fastsr.solve.cg import Symmetric
 from fastsr.solve.data_term import DataTerm
 from fastsr.solve.outliers import agreement_with_reference
 
-R = dict(stiff=0.01, steps=3, last=0.3, first=4)
+R = dict(stiff=0.005, steps=3, last=0.3, first=4)
 
 
 @dataclass(frozen=True)

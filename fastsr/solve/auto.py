@@ -1,20 +1,19 @@
 """The default method: a fitted edge-aware prior, with outliers weighed out by EM."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy import ndarray
 
-from fastsr.estimate.flow import refined_against
-from fastsr.model.blur import width
 from fastsr.scene import Scene
 from fastsr.solve.data_term import DataTerm, predict
 from fastsr.solve.filter_bank import FilterBank, channel_factors
+from fastsr.solve.floor import hold_up, rings
 from fastsr.solve.outliers import agreement_with_estimate, agreement_with_reference
 from fastsr.solve.problem import Problem, Solution
 
 _CLEAN = 0.998  # share of the weight kept, above which a second look would find nothing
 _SECOND_LOOKS = (1, 2)  # rounds before which the weights and the flow are judged again
+_ROUNDS_FOR_RINGS = 10  # extra, at most
 _SETTLED = 1e-4  # fall in cost per pixel, in noise variances, under which a CG step is the round's last
 
 
@@ -27,26 +26,24 @@ class Auto:
 
     def solve(self, problem: Problem) -> Solution:
         scene, noise = problem.scene, problem.scene.noise
+        if scene.shot:
+            problem = replace(problem, burst=weighed_by_light(problem.burst, scene.shot))
         weights = agreement_with_reference(problem.burst, problem.grid, noise, problem.psfs)
         doubtful = scene.model == "flow" or weights.sum() < _CLEAN * problem.burst.valid.sum()
         data = DataTerm(problem.operator, problem.burst, weights)
         image, changes = data.average(), []
-        prior = FilterBank(noise, scene.density, width(scene.psf), float(np.sqrt(np.prod(problem.grid.scale))))
+        prior = FilterBank(noise, scene.density, scene.blur, float(np.sqrt(np.prod(problem.grid.scale))))
         factors = np.float32(scene.request.strength) * channel_factors(scene.energies)
-        for stage, steps in enumerate(prior.steps):
+        for stage, steps in enumerate(prior.steps + prior.steps[-1:] * _ROUNDS_FOR_RINGS):
             if doubtful and stage in _SECOND_LOOKS:
-                problem = _with_flow_refined(problem, image)
+                problem = problem.with_flow_refined(image)
                 weights = agreement_with_estimate(problem.burst, predict(problem.operator, problem.burst, image), noise)
                 data = DataTerm(problem.operator, problem.burst, weights)
             stencil = prior.stencil(image, stage, data.coverage)
+            pull = hold_up(image, scene, stencil, factors) if scene.glows and stage else None
             preconditioner = prior.preconditioner(stencil, factors, stage, data.coverage)
-            fallen = data.minimise(image, stencil, factors, steps, _SETTLED * noise**2, preconditioner=preconditioner)
+            fallen = data.minimise(image, stencil, factors, steps, _SETTLED * noise**2, pull, preconditioner)
             changes.append((fallen / scene.density) ** 0.5 / noise)
+            if stage + 1 >= len(prior.steps) and not (scene.glows and rings(image, scene)):
+                break
         return Solution(image, weights, problem, tuple(changes))
-
-
-def _with_flow_refined(problem: Problem, image: ndarray) -> Problem:
-    if problem.scene.model != "flow":
-        return problem
-    burst = problem.burst
-    return problem.moved(refined_against(burst.luma, problem.operator, burst.luma_of(image), problem.scene.noise))
