@@ -258,12 +258,11 @@ def shrunk(gradients, delta):
     return gradients * (np.linalg.norm(gradients, axis=0) > delta)
 
 
-def em(image, model, frames, weights, mask_of, mu_delta, deltas, softness, reweightings, steps):
+def em(image, model, frames, weights, mask_of, mu_delta, deltas, softness, reweightings, steps, mask=1.0):
     """`em` with fixed kernels and motion. `mask_of(residuals)` is the E step, and `mu_delta` is eta over lambda.
 
-    The first round trusts every sample, since the start is too poor to judge them by.
+    The first round takes the `mask` given, since the start is too poor to judge the samples by.
     """
-    mask = 1.0
     for stage, delta in enumerate(deltas):
         if stage:
             mask = mask_of(np.sqrt(weights) * (model.forward(image) - frames))

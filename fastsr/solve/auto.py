@@ -7,7 +7,7 @@ import numpy as np
 from fastsr.scene import Scene
 from fastsr.solve.data_term import DataTerm, predict
 from fastsr.solve.filter_bank import FilterBank, channel_factors
-from fastsr.solve.floor import hold_up, rings
+from fastsr.solve.floor import Floor
 from fastsr.solve.outliers import agreement_with_estimate, agreement_with_reference
 from fastsr.solve.problem import Problem, Solution
 
@@ -31,7 +31,7 @@ class Auto:
         weights = agreement_with_reference(problem.burst, problem.grid, noise, problem.psfs)
         doubtful = scene.model == "flow" or weights.sum() < _CLEAN * problem.burst.valid.sum()
         data = DataTerm(problem.operator, problem.burst, weights)
-        image, changes = data.average(), []
+        image, floor, changes = data.average(), Floor(scene), []
         prior = FilterBank(noise, scene.density, scene.blur, float(np.sqrt(np.prod(problem.grid.scale))))
         factors = np.float32(scene.request.strength) * channel_factors(scene.energies)
         for stage, steps in enumerate(prior.steps + prior.steps[-1:] * _ROUNDS_FOR_RINGS):
@@ -40,10 +40,10 @@ class Auto:
                 weights = agreement_with_estimate(problem.burst, predict(problem.operator, problem.burst, image), noise)
                 data = DataTerm(problem.operator, problem.burst, weights)
             stencil = prior.stencil(image, stage, data.coverage)
-            pull = hold_up(image, scene, stencil, factors) if scene.glows and stage else None
+            pull = floor.hold_up(image, stencil, factors)
             preconditioner = prior.preconditioner(stencil, factors, stage, data.coverage)
             fallen = data.minimise(image, stencil, factors, steps, _SETTLED * noise**2, pull, preconditioner)
             changes.append((fallen / scene.density) ** 0.5 / noise)
-            if stage + 1 >= len(prior.steps) and not (scene.glows and rings(image, scene)):
+            if stage + 1 >= len(prior.steps) and not floor.is_broken(image):
                 break
         return Solution(image, weights, problem, tuple(changes))

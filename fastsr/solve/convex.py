@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import ndarray
 
+from fastsr.burst import Burst
 from fastsr.scene import Scene
 from fastsr.solve.data_term import DataTerm, predict
 from fastsr.solve.differences import Differences, step
+from fastsr.solve.filter_bank import channel_factors
 from fastsr.solve.parameters import Parameters, amount, count, input_noise, internal, one_of, positive, power_law
-from fastsr.solve.priors import Prior, plane_factors
+from fastsr.solve.priors import Prior
 from fastsr.solve.problem import Problem, Solution
 from fastsr_kernels.misfit import absolute_weights
 from fastsr_kernels.priors import ABSOLUTE, HUBER, QUADRATIC
@@ -39,7 +41,9 @@ class GMRF(Parameters):
     def solve(self, problem: Problem) -> Solution:
         scene = problem.scene
         weight = scene.request.strength * internal(self.weight, scene)
-        return _reweighted(problem, Prior(LAPLACIAN, QUADRATIC, 1, weight, plane_factors(scene)), 1, self.steps)
+        return _reweighted(
+            problem, Prior(LAPLACIAN, QUADRATIC, 1, weight, channel_factors(scene.energies)), 1, self.steps
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +70,7 @@ class HMRF(Parameters):
     def solve(self, problem: Problem) -> Solution:
         scene = problem.scene
         weight, threshold = scene.request.strength * internal(self.weight, scene), internal(self.threshold, scene, 1)
-        prior = Prior(SECOND_DIFFERENCES, HUBER, threshold, weight, plane_factors(scene))
+        prior = Prior(SECOND_DIFFERENCES, HUBER, threshold, weight, channel_factors(scene.energies))
         return _reweighted(problem, prior, self.rounds, self.steps)
 
 
@@ -98,7 +102,7 @@ class BTV(Parameters):
         pairs, distances = bilateral_differences(self.radius)
         weights = scene.request.strength * internal(self.weight, scene) * self.alpha**distances
         softness = internal(self.softness, scene, 1)
-        prior = Prior(pairs, ABSOLUTE, softness, weights, plane_factors(scene))
+        prior = Prior(pairs, ABSOLUTE, softness, weights, channel_factors(scene.energies))
         return _reweighted(problem, prior, self.rounds, self.steps, softness)
 
 
@@ -108,11 +112,11 @@ def bilateral_differences(radius: int) -> tuple[Differences, ndarray]:
     return Differences(*(step(*shift) for shift in shifts)), np.abs(shifts).sum(1)
 
 
-def absolute_misfit(problem: Problem, predicted: ndarray, weights: ndarray, softness: float) -> DataTerm:
-    """The least squares that touch the L1 misfit at these predictions, and lie above it."""
+def absolute_reweighted(burst: Burst, predicted: ndarray, weights: ndarray, softness: float) -> ndarray:
+    """The weights of the least squares that touch the L1 misfit at these predictions, and lie above it."""
     reweighted = np.empty_like(weights)
-    absolute_weights(problem.burst.planes, predicted, weights, softness, reweighted)
-    return DataTerm(problem.operator, problem.burst, reweighted)
+    absolute_weights(burst.planes, predicted, weights, softness, reweighted)
+    return reweighted
 
 
 def change(image: ndarray, before: ndarray, scene: Scene) -> float:
@@ -128,7 +132,8 @@ def _reweighted(problem: Problem, prior: Prior, rounds: int, steps: int, softnes
     for _ in range(rounds):
         before = image.copy()
         if softness is not None:
-            data = absolute_misfit(problem, predict(problem.operator, burst, image), burst.valid, softness)
+            weights = absolute_reweighted(burst, predict(problem.operator, burst, image), burst.valid, softness)
+            data = DataTerm(problem.operator, burst, weights)
         data.minimise(image, prior.stencil(image), prior.factors, steps)
         changes.append(change(image, before, problem.scene))
     return Solution(image, burst.valid, problem, tuple(changes))

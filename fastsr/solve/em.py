@@ -1,18 +1,22 @@
 """Ma, Liao, Tao, Xu, Jia and Wu, "Handling Motion Blur in Multi-Frame Super-Resolution", CVPR 2015."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from numpy import ndarray
 
-from fastsr.burst import Burst
+from fastsr.estimate import shake
+from fastsr.estimate.shake_pilot import ShakenPilot
+from fastsr.model.operator import margin_for
+from fastsr.model.shake import resized
 from fastsr.scene import Scene
-from fastsr.solve.convex import absolute_misfit, change
+from fastsr.solve.convex import absolute_reweighted, change
 from fastsr.solve.data_term import DataTerm, predict
 from fastsr.solve.differences import Differences
+from fastsr.solve.filter_bank import channel_factors
+from fastsr.solve.outliers import agreement_with_reference
 from fastsr.solve.parameters import Parameters, amount, count, input_noise, internal, one_of, positive, power_law
-from fastsr.solve.priors import plane_factors
 from fastsr.solve.problem import Problem, Solution
 from fastsr.solve.sharpness import relative_sharpness
 from fastsr_kernels.misfit import expectation
@@ -40,7 +44,8 @@ class EM(Parameters):
         rounds: Of E step, shrinkage and M step.
         reweightings: In each M step.
         steps: Of conjugate gradients, after each reweighting.
-        refinements: How often the kernels and the motion are fitted to the image.
+        refinements: Rounds on sample windows, after each of which the kernels and the motion are fitted to the image.
+        kernel_smoothness: The weight of a kernel's squared gradient, against the misfit in noise variances.
     """
 
     data_weight: float | None = positive()
@@ -56,6 +61,7 @@ class EM(Parameters):
     reweightings: int = count(2)
     steps: int = count(10)
     refinements: int = count(2, least=0)
+    kernel_smoothness: float = amount(1.0)
 
     @classmethod
     def paper(cls, white: float = 255) -> Self:
@@ -68,45 +74,88 @@ class EM(Parameters):
         last_delta = internal(filled.delta, scene) * self.decay ** (self.rounds - 1)
         mu = power_law(scene, 0.3, 0.8, -0.2, 0.5)
         filled = filled._filled(eta=mu * internal(filled.data_weight, scene) * last_delta)
-        return filled, scene
+        return filled, filled._refined(scene) if self.refinements and len(scene.used) > 1 else scene
 
     def solve(self, problem: Problem) -> Solution:
-        scene, burst = problem.scene, problem.burst
-        sharpness = relative_sharpness(burst, problem.grid, scene.noise)
-        image, changes = DataTerm(problem.operator, burst, burst.valid).average(), []
-        mask = np.ones_like(burst.valid)  # the start is too blurred to judge the samples by
+        (image, mask), changes = _start(problem), []
+        sharpness = relative_sharpness(problem.burst, problem.grid, problem.scene.noise)
         for stage in range(self.rounds):
-            before, predicted = image.copy(), predict(problem.operator, burst, image)
+            before, problem = image.copy(), problem.with_flow_refined(image) if stage else problem
+            predicted = predict(problem.operator, problem.burst, image)
             if stage:
-                mask = self.expected_mask(scene, burst, predicted, sharpness)
-            delta = internal(self.delta, scene, 1) * self.decay**stage
-            self._maximise(problem, image, predicted, burst.valid * mask**2, delta)
-            changes.append(change(image, before, scene))
-        return Solution(image, burst.valid * mask, problem, tuple(changes))
+                mask = self._expected(problem, predicted, sharpness)
+            self._maximise(problem, image, predicted, mask, stage)
+            changes.append(change(image, before, problem.scene))
+        return Solution(image, problem.burst.valid * mask, problem, tuple(changes))
 
-    def expected_mask(self, scene: Scene, burst: Burst, predicted: ndarray, sharpness: ndarray) -> ndarray:
+    def _refined(self, scene: Scene) -> Scene:
+        """The paper's whole alternation, on sample windows: the image, the mask, then the kernels and the motion."""
+        view, paths = scene.request.grid, shake.paths_of(scene)
+        radius = paths.shape[1] // 2 + round(max(view.scale))  # room for a kernel to grow
+        kernels = None if scene.request.psf_is_whole else resized(paths, radius)
+        margin = margin_for(scene.psfs if kernels is None else [scene.psf]) + radius + 1
+        grids = [window.padded(margin) for window in shake.enlarged(list(scene.samples), view)]
+        images: list[ndarray | None] = [None] * len(grids)
+        for stage in range(self.refinements):
+            pilots = [self._pilot(Problem.cut(scene, g), image, stage) for g, image in zip(grids, images, strict=True)]
+            refined, kernels = shake.refined_shake(scene, [*pilots], kernels, self.kernel_smoothness)
+            scene = replace(refined, exposure=replace(refined.exposure, trust=scene.exposure.trust))
+            images = [pilot.planes for pilot in pilots]
+        return scene
+
+    def _pilot(self, problem: Problem, image: ndarray | None, stage: int) -> "_Pilot":
+        """One round on from `image`, with the weights that make a least-squares step one of IRLS on the masked L1."""
+        burst, softness = problem.burst, internal(self.softness, problem.scene, 1)
+        sharpness = relative_sharpness(burst, problem.grid, problem.scene.noise)
+        image, mask = _start(problem) if image is None else (image, None)
+        predicted = predict(problem.operator, burst, image)
+        mask = self._expected(problem, predicted, sharpness) if mask is None else mask
+        self._maximise(problem, image, predicted, mask, min(stage, self.rounds - 1))
+        predicted = predict(problem.operator, burst, image)
+        weights = burst.valid * self._expected(problem, predicted, sharpness) ** 2
+        return _Pilot(problem, image, 2 * softness * absolute_reweighted(burst, predicted, weights, softness))
+
+    def _expected(self, problem: Problem, predicted: ndarray, sharpness: ndarray) -> ndarray:
         """The E step: Eq. 14, or Eq. 27 if `hard`."""
+        scene, burst = problem.scene, problem.burst
         data_weight, mask = internal(self.data_weight, scene, -1), np.empty_like(burst.valid)
         log_c = 0 if self.hard else np.log(2 / (data_weight * internal(self.span, scene, 1)))
         odds, gamma = float(self.gamma * self.beta - log_c), float(self.gamma)
         expectation(burst.planes, predicted, burst.valid, sharpness, odds, data_weight, gamma, bool(self.hard), mask)
         return mask
 
-    def _maximise(self, problem: Problem, image: ndarray, predicted: ndarray, weights: ndarray, delta: float) -> None:
+    def _maximise(self, problem: Problem, image: ndarray, predicted: ndarray, mask: ndarray, stage: int) -> None:
         """The M step, in place: Eq. 21, then Eq. 20 by turns with its weights."""
-        scene, softness = problem.scene, internal(self.softness, problem.scene, 1)
+        scene, burst, softness = problem.scene, problem.burst, internal(self.softness, problem.scene, 1)
+        weights, delta = burst.valid * mask**2, internal(self.delta, scene, 1) * self.decay**stage
         mu = scene.request.strength * internal(self.eta, scene) / (internal(self.data_weight, scene, -1) * delta)
-        factors = plane_factors(scene)
+        factors = channel_factors(scene.energies)
         shares = np.repeat(factors / len(factors), 2)
         edges = _gradients(image)
         shrink(edges, shares, delta)
         stiffness, amounts = np.empty((1, *image.shape[1:]), np.float32), np.array([mu], np.float32)
         for turn in range(self.reweightings):
-            predicted = predict(problem.operator, problem.burst, image) if turn else predicted
+            predicted = predict(problem.operator, burst, image) if turn else predicted
             weigh(_gradients(image) - edges, shares, GRADIENT.spans, amounts, ABSOLUTE, softness, stiffness)
             pull = factors[:, None, None] * GRADIENT.transposed((stiffness * edges).reshape(-1, 2, *image.shape[1:]))
-            data = absolute_misfit(problem, predicted, weights, softness)
+            data = DataTerm(problem.operator, burst, absolute_reweighted(burst, predicted, weights, softness))
             data.minimise(image, GRADIENT.fold(stiffness.repeat(2, 0)), factors, self.steps, pull=pull)
+
+
+class _Pilot(ShakenPilot):
+    """A pilot whose image and weights are `em`'s own."""
+
+    def __init__(self, problem: Problem, planes: ndarray, weights: ndarray) -> None:
+        self.grid, self.operator, self.burst = problem.grid, problem.operator, problem.burst.luma
+        self.planes, self.image = planes, problem.burst.luma_of(planes)
+        self.motion, self.weights = self.burst.motion, weights * (self.burst.valid > 0)
+
+
+def _start(problem: Problem) -> tuple[ndarray, ndarray]:
+    """The first image and mask. A mask confirms itself, so this one comes from the reference, which holds no ghost."""
+    burst = problem.burst
+    weights = agreement_with_reference(burst, problem.grid, problem.scene.noise, problem.psfs)
+    return DataTerm(problem.operator, burst, weights).average(), weights / (burst.valid + np.float32(1e-30))
 
 
 def _gradients(image: ndarray) -> ndarray:

@@ -12,9 +12,10 @@ from fastsr.solve.convex import change
 from fastsr.solve.data_term import DataTerm
 from fastsr.solve.descent import GradientDescent
 from fastsr.solve.differences import Differences, step
+from fastsr.solve.filter_bank import channel_factors
 from fastsr.solve.fuse import bilinear
 from fastsr.solve.parameters import Parameters, amount, count, input_noise, internal, one_of, positive, power_law
-from fastsr.solve.priors import Prior, plane_factors
+from fastsr.solve.priors import Prior
 from fastsr.solve.problem import Problem, Solution
 from fastsr_kernels.priors import LORENTZIAN
 
@@ -40,7 +41,7 @@ class _Lorentzian(Parameters):
         descent = GradientDescent(DataTerm(problem.operator, burst, burst.valid), self.step, self.momentum)
         image, changes = bilinear(burst, problem.grid), []
         for tau in taus:
-            before, prior = image.copy(), Prior(differences, LORENTZIAN, tau, weight, plane_factors(scene))
+            before, prior = image.copy(), Prior(differences, LORENTZIAN, tau, weight, channel_factors(scene.energies))
             descent.run(image, prior, self.steps, internal(self.tolerance, scene, 1))
             changes.append(change(image, before, scene))
         return Solution(image, burst.valid, problem, tuple(changes))

@@ -6,16 +6,8 @@ from functools import cached_property
 import numpy as np
 from numpy import ndarray
 
-from fastsr.scene import Scene
 from fastsr.solve.differences import Differences
 from fastsr_kernels.priors import ABSOLUTE, LORENTZIAN, weigh
-
-_HARDEST_CHROMA = 8
-
-
-def plane_factors(scene: Scene) -> ndarray:
-    """How much harder than luma each plane is smoothed: the less detail it has, the harder."""
-    return np.minimum((scene.energies[0] / scene.energies) ** 0.3, _HARDEST_CHROMA).astype(np.float32)
 
 
 @dataclass(frozen=True)

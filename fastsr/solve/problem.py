@@ -7,6 +7,7 @@ from typing import Protocol
 from numpy import ndarray
 
 from fastsr.burst import Burst
+from fastsr.estimate.flow import refined_against
 from fastsr.model.geometry import Grid, Motion
 from fastsr.model.operator import Operator
 from fastsr.scene import Scene
@@ -29,6 +30,12 @@ class Problem:
 
     def moved(self, motion: Motion) -> "Problem":
         return replace(self, burst=replace(self.burst, motion=motion))
+
+    def with_flow_refined(self, image: ndarray) -> "Problem":
+        """Against the estimate so far, if the motion is a flow that was estimated."""
+        if self.scene.model != "flow":
+            return self
+        return self.moved(refined_against(self.burst.luma, self.operator, self.burst.luma_of(image), self.scene.noise))
 
 
 @dataclass(frozen=True)

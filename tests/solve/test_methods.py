@@ -1,7 +1,7 @@
 """The published methods as users call them."""
 
 import pickle
-from dataclasses import FrozenInstanceError
+from dataclasses import FrozenInstanceError, replace
 from functools import cache
 from importlib.resources import files
 
@@ -12,6 +12,8 @@ from PIL import Image
 import fastsr
 from bench import lorentzian_paper
 from fastsr import tiling
+from fastsr.estimate.kernel_fit import centres_of_mass
+from fastsr.model.shake import resized
 from fastsr.solve.methods import METHODS
 
 DEBLURRING = ("em", "mdl", "lbmap", "hmrf", "gmrf", "btv")
@@ -19,8 +21,9 @@ PUBLISHED = (*DEBLURRING, "fuse")
 
 
 @cache
-def photograph(mode="L"):
-    return np.asarray(Image.open(files("fastsr") / "samples/astronaut.png").convert(mode), np.float32)[20:140, 50:170]
+def photograph(mode="L", side=120):
+    picture = Image.open(files("fastsr") / "samples/astronaut.png").convert(mode)
+    return np.asarray(picture, np.float32)[20:, 40:][:side, :side]
 
 
 @cache
@@ -147,6 +150,42 @@ def test_em_weighs_out_an_intruder(hard):
     assert result.weights[3:, 6:-6, 6:-6].mean() > 0.95
     assert np.isin(result.weights, (0, 1)).all() == hard
     assert gain(result.image, burst) > gain(restored(burst, "em").image, burst) - 0.5
+
+
+def likeness(kernels, truth):
+    """The mean correlation of two sets of kernels."""
+    first, second = (resized(each, 20).reshape(len(each), -1) for each in (kernels, truth))
+    return np.mean((first * second).sum(1) / np.linalg.norm(first, axis=1) / np.linalg.norm(second, axis=1))
+
+
+def test_em_finds_the_kernels_when_no_frame_is_sharp():
+    burst = fastsr.simulate(photograph(side=200), 2, 15, margin=16, noise=2, shake=5)
+    result = restored(burst, "em")
+    assert gain(result.image, burst) > 5
+    assert likeness(result.kernels, burst.kernels) > 0.8
+    assert result.kernels.min() >= 0
+    np.testing.assert_allclose(result.kernels.sum((1, 2)), 1, atol=1e-4)
+    np.testing.assert_allclose(centres_of_mass(result.kernels), 0, atol=0.05)
+
+
+def test_ems_own_rounds_find_a_kernel_and_a_shift_that_the_survey_missed():
+    burst = shot(shake=2, shaken=0.25)
+    scene = restored(burst, fastsr.EM(refinements=0), psf=[burst.psf] * len(burst.frames)).scene
+    maps = scene.maps.copy()
+    maps[1, :2, 2] += 0.25
+    scene = replace(scene, maps=maps, request=replace(scene.request, psf_is_whole=False))
+    refined = fastsr.EM(refinements=4).prepared(scene)[1]
+    shaken = burst.kernels.max((1, 2)) < 1
+    assert likeness(refined.kernels[shaken], burst.kernels[shaken]) > 0.85
+    assert (refined.kernels[~shaken].max((1, 2)) == 1).all()
+    np.testing.assert_allclose(refined.maps[:, :2, 2], burst.motion, atol=0.04)
+
+
+def test_em_leaves_given_blurs_and_motion_alone():
+    burst = shot(shake=2, shaken=0.25)
+    result = restored(burst, "em", psf=[burst.psf] * len(burst.frames), motion=burst.motion)
+    assert result.kernels.shape[1:] == (1, 1)
+    np.testing.assert_allclose(result.motion[:, :2, 2], burst.motion, atol=1e-9)
 
 
 def star_field(fluxes, scale, seed=0):

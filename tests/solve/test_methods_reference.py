@@ -16,6 +16,7 @@ from fastsr.solve.data_term import DataTerm
 from fastsr.solve.descent import GradientDescent
 from fastsr.solve.fuse import bilinear
 from fastsr.solve.lorentzian import EDGES
+from fastsr.solve.outliers import agreement_with_reference
 from fastsr.solve.priors import Prior
 from fastsr.solve.problem import Problem
 from fastsr.solve.sharpness import WINDOW, relative_sharpness
@@ -153,8 +154,9 @@ def test_em_takes_the_papers_e_and_m_steps(trial, hard):
     burst, grid = trial.problem.burst, trial.problem.grid
     rule = reference.hard_mask if hard else partial(reference.expected_mask, span=255)
     mask_of = partial(rule, sharpness=relative_sharpness(burst, grid, NOISE / UNIT), **masking)
-    start = UNIT * DataTerm(trial.problem.operator, burst, burst.valid).average()[0].astype(float)
-    expected = reference.em(start, *trial.given, mask_of, 2 / 0.3, [60, 30], 4, 2, 120)
+    first_mask = agreement_with_reference(burst, grid, NOISE / UNIT, trial.problem.psfs)
+    start = UNIT * DataTerm(trial.problem.operator, burst, first_mask).average()[0].astype(float)
+    expected = reference.em(start, *trial.given, mask_of, 2 / 0.3, [60, 30], 4, 2, 80, first_mask)
     assert distance(trial.solve(method), expected) < 0.3
     for other in (replace(method, beta=100), replace(method, delta=20), replace(method, eta=3)):
         assert distance(trial.solve(other), expected) > 2 * distance(trial.solve(method), expected)
