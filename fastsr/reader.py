@@ -11,7 +11,7 @@ from fastsr.request import Request
 from fastsr_kernels import pixels
 
 NO_DEFECTS = np.empty((0, 2), int)
-_CLIPPED_TRUST = 1e-3
+_CLIPPED_TRUST, _OUTSHONE_TRUST = 0.03, 1e-3
 
 
 @dataclass(frozen=True)
@@ -52,11 +52,11 @@ def read_planes(
                 i, j = (exposure.defects[first:last] - (top, left)).T
                 window[0, i[(j >= 0) & (j < shape[1])], j[(j >= 0) & (j < shape[1])]] = np.nan
 
-    # A clipped pixel is worthless only where another frame can see beyond it.
+    # A clipped pixel is only a bound, which rings if fitted, and is worthless where another frame sees beyond it.
     white = exposure.white - exposure.zero
-    ceilings = (min(white, 1e30) / exposure.unit - exposure.offsets) / exposure.gains
+    ceilings = (min(white / exposure.unit, 1e30) - exposure.offsets) / exposure.gains
     outshone = ceilings < ceilings.max() - 0.03 * abs(ceilings.max())
-    trust = np.stack([exposure.trust, np.where(outshone, _CLIPPED_TRUST, exposure.trust)], 1)
+    trust = np.stack([exposure.trust, np.where(outshone, _OUTSHONE_TRUST, _CLIPPED_TRUST * exposure.trust)], 1)
     weights = np.empty(planes.shape[1:], np.float32)
     pixels.normalise(
         planes.reshape(*planes.shape[:2], -1),

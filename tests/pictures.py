@@ -44,7 +44,7 @@ def bicubic(frame, shape):
 
 
 def psnr(image, truth):
-    return 10 * np.log10(255**2 / np.mean((np.asarray(image, float) - truth) ** 2))
+    return 10 * np.log10(255**2 / np.mean((np.asarray(image, float) - truth) ** 2 + 1e-20))
 
 
 def gain(image, burst, where=np.s_[:]):

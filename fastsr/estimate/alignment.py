@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy import ndarray
 
-from fastsr.estimate.pyramid import SPLINE, Level
+from fastsr.estimate.pyramid import Level
+from fastsr.model.blur import smooth
 from fastsr.model.geometry import NO_FLOW, Grid
 from fastsr_kernels import align
 from fastsr_kernels.align import PARAMETERS
@@ -21,7 +22,8 @@ FREE = {
 # How far each parameter may plausibly lie from rest. It decides only what the frames leave open.
 _PLAUSIBLE = np.array([0.03, 0.03, 1, 0.03, 0.03, 1, 0.005, 0.005, 0.3, 1])
 _CORRELATED = 8  # neighbouring residuals that err together
-_SETTLED = 0.02  # template pixels
+_SETTLED = 0.06  # template pixels
+_UNSPLINE = np.array([-1, 8, -1]) / 6  # undoes the blur of reading the template through a spline
 
 
 @dataclass(frozen=True)
@@ -79,19 +81,16 @@ class Comparison:
 
 
 def against_frame(level: Level, reference: int, view: Grid | None = None) -> Comparison:
-    """Smoothed against aliasing: the template less so, since reading it through the spline smooths it again."""
-    own = level[[reference]].smoothed(SPLINE)
-    template = np.where(
-        own.weights > 0.6 * np.median(own.weights[own.weights > 0].ravel()[::5] if own.weights.any() else 1),
-        own.values,
-        np.float32(np.nan),
-    )
+    """Both sides are smoothed against aliasing."""
+    frames = level.smoothed()
+    weights = frames.weights[[reference]]
+    typical = np.vdot(weights, weights) / (weights.sum() + 1e-20)
+    template = smooth(np.where(weights > 0.5 * typical, frames.values[[reference]], np.float32(np.nan)), _UNSPLINE)
     to_template = np.linalg.inv(level.to_frame[reference])
     if view is not None:
         corners = view.corners @ to_template[:2, :2] + to_template[:2, 2]
         (top, left), (bottom, right) = np.maximum(corners[0] - 4, 0).astype(int), (corners[3] + 6).astype(int)
         template[:, :top] = template[:, bottom:] = template[:, :, :left] = template[:, :, right:] = np.nan
-    frames = level.smoothed()
     frames.weights[:, [0, -1]] = frames.weights[:, :, [0, -1]] = 0  # one-sided means lie off their pixel
     return Comparison(frames, template, to_template, 1.5)
 
@@ -105,17 +104,18 @@ class Fit:
         self.to_unit = np.array([[1, 0, -centre[0]], [0, 1, -centre[1]], [0, 0, self.radius]]) / self.radius
         self.from_unit = np.linalg.inv(self.to_unit)
         system = np.zeros((len(alignment.maps), PARAMETERS + 1, PARAMETERS + 1))
+        scatter = np.zeros((len(system), 2))
         self.sums = [each.block_sums(alignment, 8 if min(each.level.shape) >= 48 else 4) for each in comparisons]
         for each, sums in zip(comparisons, self.sums, strict=True):
             to_unit = self.to_unit @ np.linalg.inv(each.to_template)
             align.normal_equations(
-                sums.reshape(len(sums), -1, align.SUMS), to_unit[[[0, 0], [1, 1]], [[0, 2], [1, 2]]], system
+                sums.reshape(len(sums), -1, align.SUMS), to_unit[[[0, 0], [1, 1]], [[0, 2], [1, 2]]], system, scatter
             )
 
         back = self.to_unit @ np.linalg.inv(alignment.maps) @ self.from_unit
         self.to_rest = np.zeros((len(system), PARAMETERS))
         self.to_rest[:, :8] = (back / back[:, 2:, 2:] - np.eye(3)).reshape(-1, 9)[:, :8]
-        self.variance = _CORRELATED * (system[:, 10, 10] + 1e-10) / (system[:, 9, 9] + 1e-3) + 1e-10
+        self.variance = _CORRELATED * scatter[:, 0] / (scatter[:, 1] + 1e-30) + 1e-10
         pull = self.variance[:, None] / _PLAUSIBLE**2
         self.hessian = system[:, :10, :10] + pull[:, :, None] * np.eye(PARAMETERS)
         self.gradient = system[:, :10, 10] + pull * self.to_rest.clip(-3 * _PLAUSIBLE, 3 * _PLAUSIBLE)
@@ -162,7 +162,7 @@ def refined(comparisons: Sequence[Comparison], alignment: Alignment, view: Grid,
     result, moving = alignment[np.arange(len(alignment.maps))], np.arange(len(alignment.maps))
     for _ in range(rounds):
         result[moving], moved = Fit(comparisons, result[moving], view).updated(model)
-        unsettled = moved > 5 * _SETTLED * comparisons[0].level.pixel
+        unsettled = moved > _SETTLED * comparisons[0].level.pixel
         if not unsettled.any():
             break
         if not unsettled.all():

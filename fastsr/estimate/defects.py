@@ -8,7 +8,7 @@ from fastsr.reader import NO_DEFECTS, Exposure, read_planes
 from fastsr.request import Request
 from fastsr_kernels.spikes import count_spikes
 
-_PROBES = 5  # frames
+_PROBES = 7  # frames
 _MARGIN = 1.2
 _STRIP = 1 << 20  # pixels read at once
 _MOST = 0.01  # share of the pixels, past which spikes are the scene's own pattern
@@ -27,7 +27,7 @@ def fixed_spikes(request: Request, region: tuple[int, int, int, int], exposure: 
         counts, stuck = np.empty(shape, np.float32), np.zeros(shape, bool)
         for plane in planes:
             count_spikes(plane, step, _MARGIN, counts)
-            stuck |= counts >= max(len(probes) - 1, 3)
+            stuck |= counts >= max(len(probes) - len(probes) // 3, 3)
         stuck[:step] = stuck[-step:] = stuck[:, :step] = stuck[:, -step:] = False
         found.append(np.transpose(np.divmod(np.flatnonzero(stuck), width)) + np.array([row, left]))
     spikes = np.concatenate(found)
@@ -40,4 +40,4 @@ def where_the_scene_moved(spikes: ndarray, maps: ndarray) -> ndarray:
         return spikes
     seen = project(maps[np.unique(np.linspace(0, len(maps) - 1, _PROBES).astype(int))], spikes)
     away = np.abs(seen - np.median(seen, 0)).max(-1) > 0.5
-    return spikes[away.sum(0) >= min(2, len(seen) - 1)] if len(seen) > 1 else NO_DEFECTS
+    return spikes[away.sum(0) >= 1 + len(seen) // 3] if len(seen) > 1 else NO_DEFECTS

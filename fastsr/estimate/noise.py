@@ -1,10 +1,15 @@
 """The noise level: roughly from one picture, and properly from what a pilot solve leaves unexplained."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy import ndarray
 
-from fastsr_kernels.align import EE, ONE
+from fastsr.burst import Burst
+from fastsr.estimate.pyramid import TENT, averaged
+from fastsr_kernels.align import DD, EE, LEVEL, ONE, RR
 
+_UNEVEN = 3  # ratio of the variances in light and shade from which it pays to tell them apart
 _BLOCK = 6
 _QUIET_QUANTILE, _QUIET_RATIO = 0.25, 0.81  # a quarter of the blocks of pure noise have an rms under this many sigma
 
@@ -32,3 +37,28 @@ def residual_variances(sums: ndarray) -> ndarray:
     medians = np.take_along_axis(np.sort(variances, 1), seen.sum(1, keepdims=True) // 2, 1)
     with np.errstate(invalid="ignore"):
         return (np.minimum(variances, 4 * medians) * seen).sum(1) / seen.sum(1)
+
+
+def shot_noise(sums: ndarray, typical: float) -> tuple[float, float] | None:
+    """The line that gives variance over `typical` from the level, or None if it is about flat.
+
+    Slope is fitted alongside, since edges leave residuals of their own and are often the brighter.
+    """
+    blocks = sums.reshape(-1, sums.shape[-1])[:: sums.size // 20_000 | 1]
+    blocks = blocks[blocks[:, ONE] > 0.3 * np.median(blocks[:, ONE]) + 1e-6].astype(float)
+    if len(blocks) < 50:
+        return None
+    terms = np.stack([blocks[:, ONE], blocks[:, LEVEL], blocks[:, DD] + blocks[:, RR]], 1) / blocks[:, [ONE]]
+    variances, fitted = blocks[:, EE] / blocks[:, ONE] / typical + 1e-3, np.ones(len(blocks))
+    for _ in range(3):
+        weighted = terms.T / (fitted * variances + variances**2 / 4 + fitted**2 / 4)
+        line = np.linalg.lstsq(weighted @ terms, weighted @ variances)[0]
+        fitted = np.maximum(terms @ line, 0.02)
+    ends = np.maximum(line[0] + line[1] * np.quantile(terms[:, 1], (0.1, 0.9)), 0.02)
+    return (float(line[0]), float(line[1])) if ends.max() > _UNEVEN * ends.min() else None
+
+
+def weighed_by_light(burst: Burst, shot: tuple[float, float]) -> Burst:
+    """With each sample's weight following its own noise. Levels are smoothed, or the darker samples would win."""
+    levels = averaged(burst.planes[0], burst.valid, TENT)[0]
+    return replace(burst, valid=burst.valid / np.clip(shot[0] + shot[1] * levels, 0.05, 50))

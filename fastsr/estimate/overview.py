@@ -16,6 +16,8 @@ from fastsr.request import Request
 _AREA = 200**2  # of the overview, at most
 _SHORTEST_SIDE = 48
 _STRIP = 1 << 21  # pixels read at once
+_SPARSE = 10  # times further above the median than below it, where the values are those of lights on a dark ground
+_BRACKETED = 0.25  # of the contrast, between the frames' mean levels
 _PILE_UP = 5e-4  # share of the values at an extreme that shows clipping
 
 
@@ -23,21 +25,42 @@ _PILE_UP = 5e-4  # share of the values at an extreme that shows clipping
 class Overview:
     level: Level
     exposure: Exposure  # with every gain 1
-    low: float  # the least and greatest scene values
-    high: float
-    clips_low: bool
-    clips_high: bool
+    limits: tuple[float, float]  # see `Scene`
+    glows: bool
 
 
 def overview(request: Request) -> Overview:
-    count, _, _, channels = request.frames.shape
-    top, left, height, width = _surroundings(request)
+    region, (zero, rough), ones = _surroundings(request), _rough_units(request), np.ones(len(request.frames))
+    exposure = Exposure(zero, rough, ones, 0 * ones, ones)
+    exposure = replace(exposure, defects=fixed_spikes(request, region, exposure))
+    level, extremes = _binned(request, region, exposure)
+
+    lows, highs, at_low, at_high, sizes = extremes.T
+    low, high, piled_up = lows.min(), highs.max(), max(_PILE_UP * sizes.sum(), 3)
+    if low > high:
+        raise InputError("frames: every pixel is masked, transparent or NaN; give some valid pixels")
+    black = low if at_low[lows == low].sum() > piled_up else -np.inf
+    white = high if at_high[highs == high].sum() > piled_up else np.inf
+    if request.levels:
+        black, white = ((value - zero) / rough for value in request.levels)
+    exposure = replace(exposure, white=zero + rough * white)
+
+    dim, middle, bright = _spread(level)
+    contrast = bright - dim or high - low or 1.0
+    if white < np.inf and np.ptp(level.values[:, ::4, ::4].mean((1, 2))) > _BRACKETED * contrast:
+        level = _binned(request, region, exposure)[0]  # now with clipped pixels marked
+    level.values[:] *= np.float32(1 / contrast)
+    glows = bool(high - middle > _SPARSE * (middle - low))
+    limits = (float(low if glows else black) / contrast, float(white) / contrast)
+    return Overview(level, replace(exposure, unit=float(rough * contrast)), limits, glows)
+
+
+def _binned(request: Request, region: tuple[int, int, int, int], exposure: Exposure) -> tuple[Level, ndarray]:
+    """The luma of every frame, halved until it is small; and the `_extremes` of each piece read."""
+    (count, _, _, channels), (top, left, height, width) = request.frames.shape, region
     halvings = 0
     while (height * width) >> (2 * halvings) > _AREA and min(height, width) >> halvings >= 2 * _SHORTEST_SIDE:
         halvings += 1
-    zero, ones = _typical_value(request), np.ones(count)
-    exposure = Exposure(zero, 1.0, ones, 0 * ones, ones)
-    exposure = replace(exposure, defects=fixed_spikes(request, (top, left, height, width), exposure))
     rows = max(_STRIP // width >> halvings, 1) << halvings
     batch = max(_STRIP // (min(rows, height) * width), 1)
 
@@ -52,24 +75,16 @@ def overview(request: Request) -> Overview:
             for _ in range(halvings - 1):
                 strip = averaged(*strip, BOX, 2)
             strips.append(strip)
-        stack = strips[0] if len(strips) == 1 else tuple(np.concatenate(part, 1) for part in zip(*strips, strict=True))
-        stacks.append(averaged(stack[0], stack[1], BELL, 2) if halvings else stack)
-    values, weights = (np.concatenate(part) for part in zip(*stacks, strict=True))
-
-    lows, highs, at_low, at_high, sizes = np.array(extremes, float).T
-    low, high = lows.min(), highs.max()
-    if low > high:
-        raise InputError("frames: every pixel is masked, transparent or NaN; give some valid pixels")
-    unit = _contrast(values, weights) or high - low or abs(zero) or 1.0
-    values *= np.float32(1 / unit)
+        stacks.append(averaged(*_joined(strips, 1), BELL, 2) if halvings else _joined(strips, 1))
     to_frame = shifting(np.array([top, left])) @ zooming(1 << halvings, 1 << halvings)
-    level = Level(values, weights, np.tile(to_frame, (count, 1, 1)))
-    piled_up = max(_PILE_UP * sizes.sum(), 3)
-    clips_low, clips_high = at_low[lows == low].sum() > piled_up, at_high[highs == high].sum() > piled_up
-    white = request.levels[1] if request.levels else zero + high
-    exposure = replace(exposure, unit=float(unit), white=white)
-    level = level.smoothed() if request.cfa and not halvings else level  # a tent filter turns a mosaic into luma
-    return Overview(level, exposure, low / unit, high / unit, bool(clips_low), bool(clips_high))
+    level = Level(*_joined(stacks, 0), np.tile(to_frame, (count, 1, 1)))
+    # A tent filter turns a mosaic into luma.
+    return level.smoothed() if request.cfa and not halvings else level, np.array(extremes, float)
+
+
+def _joined(pairs: list[tuple[ndarray, ndarray]], axis: int) -> tuple[ndarray, ndarray]:
+    values, weights = zip(*pairs, strict=True)
+    return pairs[0] if len(pairs) == 1 else (np.concatenate(values, axis), np.concatenate(weights, axis))
 
 
 def _surroundings(request: Request) -> tuple[int, int, int, int]:
@@ -84,17 +99,20 @@ def _surroundings(request: Request) -> tuple[int, int, int, int]:
     return top, left, bottom - top, right - left
 
 
-def _typical_value(request: Request) -> float:
-    """A pedestal to take off before narrowing to float32. Narrower types lose nothing without one."""
-    if np.can_cast(request.frames.dtype, np.float32):
-        return 0.0
+def _rough_units(request: Request) -> tuple[float, float]:
+    """A pedestal and a span from one row, to bring any values within float32's precision and range."""
+    if request.frames.dtype.itemsize < 4:
+        return 0.0, 1.0
     top, left, height, width = request.region
-    line = request.frames.read(
-        len(request.frames) // 2, slice(top + height // 2, top + height // 2 + 1), slice(left, left + width)
+    row = top + height // 2
+    values = np.ma.compressed(
+        request.frames.read(len(request.frames) // 2, slice(row, row + 1), slice(left, left + width))
     )
-    values = np.ma.compressed(line)
-    values = values[np.isfinite(values)]
-    return float(np.median(values)) if values.size else 0.0
+    values = values[np.isfinite(values)].astype(float)
+    if not values.size:
+        return 0.0, 1.0
+    zero, spread = np.median(values), np.median(np.abs(values))
+    return float(zero) * (request.frames.dtype != np.float32), float(spread) or 1.0
 
 
 def _extremes(planes: ndarray, weights: ndarray) -> tuple[float, float, int, int, int]:
@@ -104,8 +122,8 @@ def _extremes(planes: ndarray, weights: ndarray) -> tuple[float, float, int, int
     return low, high, np.count_nonzero(some == low), np.count_nonzero(some == high), some.size
 
 
-def _contrast(values: ndarray, weights: ndarray) -> float:
-    """The span of the values, but for a few wild ones."""
-    step = values.size // 4000 | 1
-    some = np.sort(values.ravel()[::step][weights.ravel()[::step] > 0])
-    return float(some[-1 - some.size // 500] - some[some.size // 500]) if some.size else 0.0
+def _spread(level: Level) -> tuple[float, float, float]:
+    """The least, middle and greatest values, but for a few wild ones."""
+    step = level.values.size // 4000 | 1
+    some = np.sort(level.values.ravel()[::step][level.weights.ravel()[::step] > 0]).tolist() or [0.0]
+    return some[len(some) // 500], some[len(some) // 2], some[-1 - len(some) // 500]

@@ -11,7 +11,6 @@ from fastsr_kernels import pyramid, sampling
 BOX = np.float32([0, 1, 1, 0]) / 2
 BELL = np.float32([1, 3, 3, 1]) / 8
 TENT = np.float32([1, 2, 1, 0]) / 4
-SPLINE = np.float32([1, 6, 1, 0]) / 8
 
 
 def averaged(values: ndarray, weights: ndarray, taps: ndarray, step: int = 1) -> tuple[ndarray, ndarray]:

@@ -7,16 +7,16 @@ import numpy as np
 from fastsr.estimate.alignment import Alignment, against_frame, at_rest, refined
 from fastsr.estimate.flow import dense_flow, local_motion_share, luma_level
 from fastsr.estimate.selection import Selection
-from fastsr.model.geometry import Grid
+from fastsr.model.geometry import Grid, shifting
 from fastsr.scene import Flow, Scene
 
-_LOCAL_MOTION = 0.02  # share of the blocks that must move on their own to be worth dense flow
+_LOCAL_MOTION = 0.008  # share of the blocks that must move on their own to be worth dense flow
 
 
 def registered(scene: Scene, selection: Selection, windows: list[Grid]) -> Scene:
     """On the overview's levels, then on the windows' own pixels; with dense flow where one homography is too poor."""
     if len(scene.used) == 1 or not selection.has_features:
-        return scene
+        return scene if scene.model == "given" else replace(scene, maps=shifting(np.zeros((len(scene.used), 2))))
     view, model, reference, alignment = scene.request.grid, fitted_model(scene), scene.reference, selection.alignment
     if model == "given":
         alignment = alignment.anchored(reference)
@@ -34,7 +34,7 @@ def registered(scene: Scene, selection: Selection, windows: list[Grid]) -> Scene
         for levels in list(zip(*pyramids, strict=False))[::-1]:
             comparisons = [against_frame(level, reference) for level in levels]
             closer = refined(comparisons, closer, view, model, rounds=4)
-        moves_locally = scene.model == "auto" and local_motion_share(comparisons, closer) > 2 * _LOCAL_MOTION
+        moves_locally = scene.model == "auto" and local_motion_share(comparisons, closer) > 4 * _LOCAL_MOTION
         scene = scene if moves_locally else realigned(scene, closer, luma_gain(scene))
     if not moves_locally and scene.model != "flow":
         return scene

@@ -68,11 +68,12 @@ def _moments(values: ndarray, weights: ndarray) -> tuple[ndarray, ndarray]:
 
 def _moments_matched(level: Level, reference: int) -> Alignment:
     """No motion. Exposures that are far apart are brought near; a small difference may be the content's."""
-    means, centred = _moments(level.values, level.weights)
-    spreads = np.sqrt((centred**2 * level.weights).sum((1, 2)) / (level.weights.sum((1, 2)) + 1e-20)) + 1e-9
-    gains = np.clip(spreads / spreads[reference], 1 / 64, 64).astype(float)
+    shared = np.square(level.weights * level.weights[reference])  # squared, to silence clipped pixels
+    (means, own), (others, other) = (_moments(values, shared) for values in (level.values, level.values[reference]))
+    variances = [np.einsum("nij,nij,nij->n", centred, centred, shared) + 1e-18 for centred in (own, other)]
+    gains = np.clip(np.sqrt(variances[0] / variances[1]), 1 / 64, 64).astype(float)
     gains[np.abs(np.log(gains)) < 0.2] = 1
-    return Alignment(shifting(np.zeros((len(gains), 2))), gains, means - gains * means[reference])
+    return Alignment(shifting(np.zeros((len(gains), 2))), gains, means - gains * others)
 
 
 def _warped(comparison: Comparison, alignment: Alignment) -> tuple[ndarray, ndarray]:

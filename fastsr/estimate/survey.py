@@ -8,7 +8,7 @@ from numpy import ndarray
 from fastsr.estimate.alignment import Fit, at_rest
 from fastsr.estimate.colour import binned_colours, decorrelated, luma_first, slope_covariance
 from fastsr.estimate.defects import where_the_scene_moved
-from fastsr.estimate.noise import residual_variances, spatial_noise
+from fastsr.estimate.noise import residual_variances, shot_noise, spatial_noise
 from fastsr.estimate.optics import estimate_psf
 from fastsr.estimate.overview import Overview, overview
 from fastsr.estimate.pilot import Pilot
@@ -48,24 +48,30 @@ def _pilots(scene: Scene, windows: list[Grid]) -> list[Pilot]:
 def _misweighed(before: Scene, after: Scene) -> bool:
     """Whether a frame that was trusted too much, or wrongly exposed, spoilt the pilots."""
     old, new = before.exposure, after.exposure
-    return not after.flow and bool((new.trust < 0.3 * old.trust).any() or np.abs(new.gains / old.gains - 1).max() > 0.03)
+    return not after.flow and bool(
+        (new.trust < 0.3 * old.trust).any() or np.abs(new.gains / old.gains - 1).max() > 0.03
+    )
 
 
 def _first_scene(request: Request, seen: Overview, selection: Selection) -> Scene:
     exposure, used = seen.exposure[selection.used], selection.used
-    limits = (seen.low if seen.clips_low else -np.inf, seen.high if seen.clips_high else np.inf)
-    if request.levels:
-        limits = (
-            (request.levels[0] - exposure.zero) / exposure.unit,
-            (request.levels[1] - exposure.zero) / exposure.unit,
-        )
     model, flow = request.motion, None
     if isinstance(model, Motion):
         flow = Flow(model.flow[used], Grid((0, 0), (1, 1), request.frames.shape[1:3])) if model.flow.size else None
         model = "given"
     basis, maps = luma_first(request.channels), selection.alignment.maps
     return Scene(
-        request, used, selection.reference, selection.dropped, exposure, model, maps, basis, flow, limits=limits
+        request,
+        used,
+        selection.reference,
+        selection.dropped,
+        exposure,
+        model,
+        maps,
+        basis,
+        flow,
+        limits=seen.limits,
+        glows=seen.glows,
     )
 
 
@@ -98,11 +104,12 @@ def _measured_against(scene: Scene, pilots: list[Pilot], has_features: bool) -> 
         scene = replace(scene, model=fit.simplest_model() if has_features else "translation")
     if has_features:
         scene = realigned(scene, fit.updated(fitted_model(scene))[0], luma_gain(scene))
-    variances = residual_variances(np.concatenate([sums.reshape(len(sums), -1, SUMS) for sums in fit.sums], 1))
-    return _with_noise(scene, variances, pilots[0].leftover)
+    sums = np.concatenate([sums.reshape(len(sums), -1, SUMS) for sums in fit.sums], 1)
+    return _with_noise(scene, sums, pilots[0].leftover)
 
 
-def _with_noise(scene: Scene, variances: ndarray, leftover: float | None) -> Scene:
+def _with_noise(scene: Scene, sums: ndarray, leftover: float | None) -> Scene:
+    variances = residual_variances(sums)
     seen = np.isfinite(variances)
     if not seen.any():
         return scene
@@ -113,7 +120,8 @@ def _with_noise(scene: Scene, variances: ndarray, leftover: float | None) -> Sce
     scene = replace(scene, exposure=replace(scene.exposure, trust=trust))
     if leftover is None or leftover < 0.15:
         return scene
-    return replace(scene, noise=float(np.sqrt(max(typical / leftover, floor))))
+    shot = None if scene.flow or typical <= floor else shot_noise(sums[trust == 1], typical)
+    return replace(scene, noise=float(np.sqrt(max(typical / leftover, floor))), shot=shot)
 
 
 def _with_blur(scene: Scene, pilots: list[Pilot]) -> Scene:

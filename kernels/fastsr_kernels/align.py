@@ -89,11 +89,12 @@ def _block_row(
 
 
 @kernel
-def normal_equations(sums: ndarray, to_unit: ndarray, out: ndarray) -> None:
-    """Add to `out` (N, 11, 11) the robust Gauss-Newton system [J e]' W [J e] for a small homography, gain and offset.
+def normal_equations(sums: ndarray, to_unit: ndarray, out: ndarray, scatter: ndarray) -> None:
+    """Add to `out` (N, 11, 11) the robust system [J e]' W [J e] for a small homography, gain and offset.
 
     `sums` is (N, blocks, SUMS). Unit coordinates are `to_unit[:, 0] * template position + to_unit[:, 1]`.
-    Gain acts on each block's mean, where blur and noise do not bias it. out[k, 9, 9] is the total weight.
+    Gain acts on each block's mean, where blur and noise do not bias it.
+    `scatter[k, 0] / scatter[k, 1]` becomes the residual's variance where it counts: at the textured blocks.
     """
     design, local = np.zeros((4, PARAMETERS + 1)), np.zeros((4, 4))
     design[2, 9] = design[3, 10] = 1
@@ -107,6 +108,8 @@ def normal_equations(sums: ndarray, to_unit: ndarray, out: ndarray) -> None:
             excess = error / (texture + typical_texture) / (4 * typical_misfit)
             # The second factor mutes blocks whose only texture is noise.
             trust = 1 / (1 + excess * excess) * (0.01 + texture**2 / (texture**2 + error**2 + 1e-30))
+            scatter[k, 0] += trust * count * texture * error
+            scatter[k, 1] += trust * count * texture
             y = to_unit[0, 0] * sums[k, b, ROW] / count + to_unit[0, 1]
             x = to_unit[1, 0] * sums[k, b, COLUMN] / count + to_unit[1, 1]
             for axis in range(2):
@@ -132,7 +135,7 @@ def normal_equations(sums: ndarray, to_unit: ndarray, out: ndarray) -> None:
 
 @helper
 def _typical(sums: ndarray, k: int) -> tuple[float, float]:
-    """A quarter of the mean squared slope, and the geometric mean over textured blocks of the squared misfit in pixels."""
+    """A quarter of the mean squared slope, and the textured blocks' geometric mean squared misfit, in pixels."""
     slopes, counts = 1e-20, 1e-6
     for b in range(sums.shape[1]):
         slopes, counts = slopes + sums[k, b, DD] + sums[k, b, RR], counts + sums[k, b, ONE]

@@ -29,9 +29,10 @@ def _normalise_frame(
         finite, unclipped = splat(1), splat(1)
         for c in range(len(planes)):
             value = load(planes, (c, k, j))
-            usable = absolute(value) < HUGE
+            scaled = value * gain + offset
+            usable = absolute(scaled) < HUGE
             finite, unclipped = finite * usable, unclipped * (value < white)
-            store(planes, (c, k, j), (minimum(maximum(value, -HUGE), HUGE) * gain + offset) * usable)
+            store(planes, (c, k, j), minimum(maximum(scaled, -HUGE), HUGE) * usable)
         store(weights, (k, j), finite * (unclipped * usual + (1 - unclipped) * clipped))
 
 

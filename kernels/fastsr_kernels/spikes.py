@@ -8,7 +8,7 @@ from fastsr_kernels.simd import LANES, load, maximum, minimum, splat, store
 
 @kernel
 def count_spikes(images: ndarray, step: int, margin: float, counts: ndarray) -> None:
-    """In how many of the (N, h, w) `images` each pixel clears its neighbours, `step` away, by `margin` times their range."""
+    """In how many `images` each pixel clears its neighbours, `step` away, by `margin` times their range."""
     for i in range(images.shape[1]):
         for j in range(0, images.shape[2], LANES):
             count = splat(0)

@@ -1,0 +1,33 @@
+"""Keeping a scene of lights from dipping below its dark ground, which is what stops stars from ringing."""
+
+import numpy as np
+from numpy import ndarray
+
+from fastsr.burst import mixed
+from fastsr.scene import Scene
+
+_GRIP = 0.06  # of the data's weight
+_VISIBLE = 2  # noise levels
+
+
+class Floor:
+    """The bound `image >= scene.limits[0]`, by ADMM. It lies idle until the image first rings."""
+
+    def __init__(self, scene: Scene) -> None:
+        self._scene = scene
+        self._debt: ndarray | None = None  # the scaled multiplier, in the camera's channels
+
+    def is_broken(self, image: ndarray) -> bool:
+        scene = self._scene
+        return scene.glows and bool(mixed(scene.basis.T, image).min() < scene.limits[0] - _VISIBLE * scene.noise)
+
+    def hold_up(self, image: ndarray, stencil: ndarray, factors: ndarray) -> ndarray | None:
+        """Tie the image to an allowed one for a round: adds to the prior's `stencil`, and returns the pull."""
+        if self._debt is None and not self.is_broken(image):
+            return None
+        scene = self._scene
+        wanted = mixed(scene.basis.T, image) + (0 if self._debt is None else self._debt)
+        allowed = np.maximum(wanted, scene.limits[0])
+        self._debt, grip = wanted - allowed, _GRIP * scene.density
+        stencil[0] += grip
+        return grip * factors[:, None, None] * mixed(scene.basis, allowed - self._debt)
