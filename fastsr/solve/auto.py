@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fastsr.estimate.noise import weighed_by_light
 from fastsr.scene import Scene
 from fastsr.solve.data_term import DataTerm, predict
 from fastsr.solve.filter_bank import FilterBank, channel_factors
