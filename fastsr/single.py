@@ -19,7 +19,7 @@ def alone(scene: Scene, n: int) -> Scene:
     )
     limits = (scene.limits[0] - offset) / gain, (scene.limits[1] - offset) / gain
     basis = np.eye(len(scene.basis))
-    return replace(scene, exposure=exposure, maps=np.eye(3)[None], flow=None, basis=basis, limits=limits)
+    return replace(scene, exposure=exposure, maps=np.eye(3)[None], model="given", flow=None, basis=basis, limits=limits)
 
 
 def picture(burst: Burst) -> ndarray:

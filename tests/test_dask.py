@@ -1,5 +1,6 @@
 import os
 import signal
+import time
 
 import dask.array
 import numpy as np
@@ -85,7 +86,11 @@ def test_an_interrupt_leaves_nothing_on_the_cluster_and_resumes(client, frames, 
 
     with pytest.raises(KeyboardInterrupt):
         fastsr.super_resolve(frames, dtype="float32", out=tmp_path / "out.zarr", client=client, progress=interrupt)
-    assert not any(client.processing().values())
+    deadline = time.monotonic() + 30
+    while client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    assert len(list((tmp_path / "out.zarr" / "fastsr").iterdir())) < 30  # of 36 tiles
     result = fastsr.super_resolve(frames, dtype="float32", out=tmp_path / "out.zarr", client=client)
     np.testing.assert_array_equal(result, local.image)
 

@@ -118,7 +118,9 @@ def test_memory_does_not_follow_the_size_of_a_streamed_job(tmp_path, monkeypatch
     def peak(height):
         np.save(tmp_path / "in.npy", np.tile(burst().frames[:2], (1, height // 64, 32)))
         tracemalloc.start()
-        fastsr.super_resolve(tmp_path / "in.npy", 1, method="fuse", out=tmp_path / "out.npy", overwrite=True)
+        fastsr.super_resolve(
+            tmp_path / "in.npy", 1, method="fuse", motion=burst().motion[:2], out=tmp_path / "out.npy", overwrite=True
+        )
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return peak

@@ -73,7 +73,7 @@ def test_it_does_not_flicker(method):
         return np.array([image[a : a + 96, b : b + 96] for image, (a, b) in zip(images, corners, strict=True)], float)
 
     ours, theirs = (steadied(make(frames, method=method)) for make in (video, stills))
-    assert np.diff(ours, axis=0).std() < 1.1 * np.diff(theirs, axis=0).std()
+    assert np.diff(ours, axis=0).std() < np.diff(theirs, axis=0).std() + 0.2  # grey levels
     sharpness = np.diff(ours, axis=1).std((1, 2))
     assert np.abs(np.diff(np.log(sharpness))).max() < 0.03
 

@@ -30,6 +30,7 @@ class Clip:
     def __init__(self, source: Source, span: slice | None, scale: Any, keywords: dict[str, Any]) -> None:
         self._scale, self._keywords = scale, keywords
         self._held: dict[int, _Held] = {}
+        self._stream: Iterator[ndarray]
         self._count = self._read = 0
         if isinstance(source, Iterator):
             source = _listed_if_paths(source)

@@ -1,6 +1,7 @@
 """A key frame: a full still, kept with the motion that leads to it from each of its neighbours."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy import ndarray
@@ -14,9 +15,11 @@ from fastsr.model.geometry import NO_FLOW, Grid, project
 from fastsr.model.sampler import Sampler
 from fastsr.scene import Scene
 from fastsr.tiling import Tile, Tiling
+from fastsr.video.lone import LoneFrame
 from fastsr.workers import mapped
 
 _FARTHEST = 6  # low-res pixels beyond its own view that a key is solved, for its neighbours' sake
+_CRISP = np.array([0, 0, 1, 0, 0]) + np.array([1, -4, 6, -4, 1]) / 100  # gives back what interpolation loses on average
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Key:
     @classmethod
     def solved(cls, window: range, job: Job, reach: int) -> "Key":
         """It will be shown in the frames that are less than `reach` away."""
-        scene, request, unspline = job.scene, job.scene.request, Blur(np.ones((1, 1)))
+        scene, request, unspline = job.scene, job.scene.request, Blur(np.outer(_CRISP, _CRISP))
         beyond = _overhang(scene, reach)
         grid = request.grid.padded(beyond)
         spline = np.empty((request.channels, *grid.shape), np.float32)
@@ -51,19 +54,26 @@ class Key:
     def position(self) -> int:
         return self.window[self.job.scene.used[self.job.scene.reference]]
 
+    @cached_property
+    def softness(self) -> float:
+        """The share of its own frame's detail that it fails to explain: large if the method does not deblur."""
+        scene, tiles = self.job.scene, list(Tiling(self.job.scene.request.grid.shape))
+        frame = LoneFrame(self.job, scene.reference, tiles[len(tiles) // 2])
+        excess = frame.misfit(self.seen_from(scene.reference, frame)).mean() - 1
+        return max(float(excess / (frame.detail.mean() + 1)), 0)
+
     def place_of(self, position: int) -> int | None:
         """Where a frame of the clip is in the scene's `used`; None if it took no part."""
         found = np.flatnonzero(self.job.scene.used == position - self.window.start)
         return int(found[0]) if found.size else None
 
-    def seen_from(self, n: int, own: Scene, grid: Grid) -> ndarray:
-        """The still as frame `used[n]` sees it: on a grid over that frame, in the values of its `own` scene."""
-        scene, flow, to_frame = self.job.scene, NO_FLOW, np.linalg.inv(grid.matrix)
-        if scene.flow:
-            flow = _flow_on(scene, n, grid)
-        maps = self.grid.matrix @ scene.maps[n : n + 1] @ to_frame
+    def seen_from(self, n: int, frame: LoneFrame) -> ndarray:
+        """The still as frame `used[n]` sees it: on that frame's grid, and in its values."""
+        scene, grid = self.job.scene, frame.grid
+        flow = _flow_on(scene, n, grid) if scene.flow else NO_FLOW
+        maps = self.grid.matrix @ scene.maps[n : n + 1] @ np.linalg.inv(grid.matrix)
         view = Sampler(maps, flow, grid.shape, self.grid.shape, -0.5).sample(self.spline)[:, 0]
-        ours, theirs = scene.exposure, own.exposure
+        ours, theirs = scene.exposure, frame.job.scene.exposure
         view *= np.float32(ours.unit * ours.gains[n] / theirs.unit)
         view += np.float32((ours.zero - theirs.zero + ours.unit * ours.offsets[n]) / theirs.unit)
         return view
