@@ -7,6 +7,7 @@ from numpy import ndarray
 
 from fastsr.burst import Burst, Mosaic, mixed, mosaic_sites
 from fastsr.estimate.flow import detailed
+from fastsr.estimate.noise import ShotNoise
 from fastsr.estimate.pyramid import resample
 from fastsr.model.blur import width
 from fastsr.model.geometry import NO_FLOW, Grid, Motion, Shape, project, shifting
@@ -44,7 +45,7 @@ class Scene:
     flow: Flow | None = None
     energies: ndarray = field(default_factory=lambda: np.ones(1))  # each plane's mean squared slope
     noise: float = 0.0  # of one sample of weight 1
-    shot: tuple[float, float] | None = None  # noise variance over `noise` squared is shot[0] + shot[1] * luma
+    shot: ShotNoise | None = None
     limits: tuple[float, float] = (-np.inf, np.inf)  # of a plausible value in any channel
     glows: bool = False  # lights on a dark ground, where whatever falls below the lower limit is a ring
     psf: ndarray = field(default_factory=lambda: np.ones((1, 1)))  # the camera's

@@ -91,7 +91,10 @@ def against_frame(level: Level, reference: int, view: Grid | None = None) -> Com
         corners = view.corners @ to_template[:2, :2] + to_template[:2, 2]
         (top, left), (bottom, right) = np.maximum(corners[0] - 4, 0).astype(int), (corners[3] + 6).astype(int)
         template[:, :top] = template[:, bottom:] = template[:, :, :left] = template[:, :, right:] = np.nan
-    frames.weights[:, [0, -1]] = frames.weights[:, :, [0, -1]] = 0  # one-sided means lie off their pixel
+    # Means beside a hole or the edge are one-sided, and so lie off their pixel.
+    if level.weights.min() < 0.1:
+        frames.weights[:] *= (frames.weights / (frames.weights.max((1, 2), keepdims=True) + 1e-20)).clip(0.05) ** 8
+    frames.weights[:, [0, -1]] = frames.weights[:, :, [0, -1]] = 0
     return Comparison(frames, template, to_template, 1.5)
 
 

@@ -47,7 +47,7 @@ def local_motion_share(comparisons: list[Comparison], alignment: Alignment) -> f
     explained = (rr * de**2 - 2 * dr * de * re + dd * re**2) / (dd * rr - dr**2)
     textured = texture > 4 * (ee - explained)
     moved = textured & (explained > 0.7 * ee) & (explained > 0.5 * _NOTICEABLE**2 * (texture + 0.2 * texture.mean()))
-    return float(moved.sum() / max(textured.sum(), 20))
+    return float(max(moved.sum() - len(frames), 0) / max(textured.sum(), 20))  # one a frame may be a defect
 
 
 def dense_flow(finest: Level, reference: int, alignment: Alignment, noise: float) -> ndarray:

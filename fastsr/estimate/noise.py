@@ -1,6 +1,6 @@
 """The noise level: roughly from one picture, and properly from what a pilot solve leaves unexplained."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy import ndarray
@@ -39,8 +39,22 @@ def residual_variances(sums: ndarray) -> ndarray:
         return (np.minimum(variances, 4 * medians) * seen).sum(1) / seen.sum(1)
 
 
-def shot_noise(sums: ndarray, typical: float) -> tuple[float, float] | None:
-    """The line that gives variance over `typical` from the level, or None if it is about flat.
+@dataclass(frozen=True)
+class ShotNoise:
+    """Variance relative to the scene's is `base + slope * luma`, and no less than `least`."""
+
+    base: float
+    slope: float
+    least: float
+
+    def weighed(self, burst: Burst) -> Burst:
+        """With weights relative to the quietest samples. Levels are smoothed, or the darker samples would win."""
+        variances = self.base + self.slope * averaged(burst.planes[0], burst.valid, TENT)[0]
+        return replace(burst, valid=burst.valid / np.clip(variances / self.least, 1, 50))
+
+
+def shot_noise(sums: ndarray, typical: float) -> ShotNoise | None:
+    """How the variance, over `typical`, follows the level; None if it hardly does.
 
     Slope is fitted alongside, since edges leave residuals of their own and are often the brighter.
     """
@@ -49,16 +63,13 @@ def shot_noise(sums: ndarray, typical: float) -> tuple[float, float] | None:
     if len(blocks) < 50:
         return None
     terms = np.stack([blocks[:, ONE], blocks[:, LEVEL], blocks[:, DD] + blocks[:, RR]], 1) / blocks[:, [ONE]]
+    dim, bright = np.quantile(terms[:, 1], (0.15, 0.85))
+    usual = (dim <= terms[:, 1]) & (terms[:, 1] <= bright)  # a few stars must not set the slope
+    blocks, terms = blocks[usual], terms[usual]
     variances, fitted = blocks[:, EE] / blocks[:, ONE] / typical + 1e-3, np.ones(len(blocks))
     for _ in range(3):
         weighted = terms.T / (fitted * variances + variances**2 / 4 + fitted**2 / 4)
         line = np.linalg.lstsq(weighted @ terms, weighted @ variances)[0]
         fitted = np.maximum(terms @ line, 0.02)
-    ends = np.maximum(line[0] + line[1] * np.quantile(terms[:, 1], (0.1, 0.9)), 0.02)
-    return (float(line[0]), float(line[1])) if ends.max() > _UNEVEN * ends.min() else None
-
-
-def weighed_by_light(burst: Burst, shot: tuple[float, float]) -> Burst:
-    """With each sample's weight following its own noise. Levels are smoothed, or the darker samples would win."""
-    levels = averaged(burst.planes[0], burst.valid, TENT)[0]
-    return replace(burst, valid=burst.valid / np.clip(shot[0] + shot[1] * levels, 0.05, 50))
+    ends = np.maximum(line[0] + line[1] * np.array([dim, bright]), 0.02)
+    return ShotNoise(float(line[0]), float(line[1]), float(ends.min())) if ends.max() > _UNEVEN * ends.min() else None

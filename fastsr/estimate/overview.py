@@ -46,9 +46,9 @@ def overview(request: Request) -> Overview:
     exposure = replace(exposure, white=zero + rough * white)
 
     dim, middle, bright = _spread(level)
-    contrast = bright - dim or high - low or 1.0
+    contrast = max(bright - dim, 0.01 * (high - low)) or 1.0
     if white < np.inf and np.ptp(level.values[:, ::4, ::4].mean((1, 2))) > _BRACKETED * contrast:
-        level = _binned(request, region, exposure)[0]  # now with clipped pixels marked
+        level = _binned(request, region, exposure)[0]  # now without the clipped pixels
     level.values[:] *= np.float32(1 / contrast)
     glows = bool(high - middle > _SPARSE * (middle - low))
     limits = (float(low if glows else black) / contrast, float(white) / contrast)
@@ -71,6 +71,8 @@ def _binned(request: Request, region: tuple[int, int, int, int], exposure: Expos
             origins, shape = np.tile((row, left), (len(frames), 1)), (min(rows, top + height - row), width)
             planes, weights = read_planes(request, frames, origins, shape, exposure[frames])
             extremes.append(_extremes(planes, weights))
+            if exposure.white < np.inf:
+                weights *= weights == 1
             strip = mixed(np.full((1, channels), 1 / channels), planes)[0] if channels > 1 else planes[0], weights
             for _ in range(halvings - 1):
                 strip = averaged(*strip, BOX, 2)

@@ -55,7 +55,9 @@ def realigned(scene: Scene, alignment: Alignment, luma: float = 1) -> Scene:
     """With an alignment that was fitted to the scene's corrected frames, in a plane of `luma` times their mean."""
     alignment, old = alignment.anchored(scene.reference, move=scene.model != "given"), scene.exposure
     gains, offsets = old.gains * alignment.gains, old.offsets + old.gains * alignment.offsets / luma
-    return replace(scene, maps=alignment.maps, exposure=replace(old, gains=gains, offsets=offsets, trust=gains**2))
+    return replace(
+        scene, maps=alignment.maps, exposure=replace(old, gains=gains, offsets=offsets, trust=np.minimum(gains**2, 1))
+    )
 
 
 def luma_gain(scene: Scene) -> float:

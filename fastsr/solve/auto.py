@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastsr.estimate.noise import weighed_by_light
 from fastsr.scene import Scene
 from fastsr.solve.data_term import DataTerm, predict
 from fastsr.solve.filter_bank import FilterBank, channel_factors
@@ -28,7 +27,7 @@ class Auto:
     def solve(self, problem: Problem) -> Solution:
         scene, noise = problem.scene, problem.scene.noise
         if scene.shot:
-            problem = replace(problem, burst=weighed_by_light(problem.burst, scene.shot))
+            problem, noise = replace(problem, burst=scene.shot.weighed(problem.burst)), noise * scene.shot.least**0.5
         weights = agreement_with_reference(problem.burst, problem.grid, noise, problem.psfs)
         doubtful = scene.model == "flow" or weights.sum() < _CLEAN * problem.burst.valid.sum()
         data = DataTerm(problem.operator, problem.burst, weights)

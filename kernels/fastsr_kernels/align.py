@@ -99,10 +99,10 @@ def normal_equations(sums: ndarray, to_unit: ndarray, out: ndarray, scatter: nda
     design, local = np.zeros((4, PARAMETERS + 1)), np.zeros((4, 4))
     design[2, 9] = design[3, 10] = 1
     for k in range(len(sums)):
-        typical_texture, typical_misfit = _typical(sums, k)
+        least, typical_texture, typical_misfit = _typical(sums, k)
         for b in range(sums.shape[1]):
             count = sums[k, b, ONE]
-            if count < 1e-6:
+            if count < least:
                 continue
             texture, error = (sums[k, b, DD] + sums[k, b, RR]) / count, sums[k, b, EE] / count
             excess = error / (texture + typical_texture) / (4 * typical_misfit)
@@ -134,16 +134,16 @@ def normal_equations(sums: ndarray, to_unit: ndarray, out: ndarray, scatter: nda
 
 
 @helper
-def _typical(sums: ndarray, k: int) -> tuple[float, float]:
-    """A quarter of the mean squared slope, and the textured blocks' geometric mean squared misfit, in pixels."""
+def _typical(sums: ndarray, k: int) -> tuple[float, float, float]:
+    """The least weight of a block that counts, a quarter of the mean squared slope, and the usual squared misfit."""
     slopes, counts = 1e-20, 1e-6
     for b in range(sums.shape[1]):
         slopes, counts = slopes + sums[k, b, DD] + sums[k, b, RR], counts + sums[k, b, ONE]
-    floor, logs, shares = 0.25 * slopes / counts, 0.0, 1e-20
+    least, floor, logs, shares = 0.1 * counts / sums.shape[1], 0.25 * slopes / counts, 0.0, 1e-20
     for b in range(sums.shape[1]):
-        if sums[k, b, ONE] >= 1e-6:
+        if sums[k, b, ONE] >= least:
             slopes = sums[k, b, DD] + sums[k, b, RR]
             padded = slopes + floor * sums[k, b, ONE]
             logs += slopes / padded * math.log(sums[k, b, EE] / padded + 1e-6)
             shares += slopes / padded
-    return floor, math.exp(logs / shares)
+    return least, floor, math.exp(logs / shares)
