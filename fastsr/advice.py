@@ -22,7 +22,7 @@ _FREQUENCIES = np.linspace(0, 1, 101)[1:]  # cycles per low-res pixel, up to whe
 
 @dataclass(frozen=True)
 class Advice:
-    """Past `scale`, the output gains pixels but hardly any detail."""
+    """Past `scale`, the added pixels come from the prior rather than from the frames."""
 
     cause: Literal["motion", "frames", "optics"]
     scale: float

@@ -5,6 +5,7 @@ from scipy import ndimage
 import fastsr
 from fastsr.advice import coverage, sample_phases
 from fastsr.demo import sample
+from fastsr.estimate.optics import camera_psf
 
 SCENE = sample()[24:, :216, 1].astype(np.float32)
 SIDEWAYS = np.outer(np.arange(-8, 8), (0, 0.23))
@@ -36,17 +37,21 @@ def test_a_good_burst_gets_no_advice(scale, camera):
         ({"motion": SIDEWAYS}, "motion", [1.5]),
         ({"frames": 1}, "frames", [1]),
         ({"frames": 4}, "frames", [1.5, 2]),
-        ({"optics": 1.2}, "optics", [1.5, 2]),
+        ({"optics": 1.6}, "optics", [1, 1.5, 2]),
     ],
 )
 def test_the_advised_scale_holds_nearly_all_that_the_larger_one_does(camera, cause, scales):
     burst = shoot(4, **camera)
-    asked = fastsr.super_resolve(burst.frames, 4)
-    assert asked.advice.cause == cause
-    assert asked.advice.scale in scales
-    advised = fastsr.super_resolve(burst.frames, asked.advice.scale)
+    advice = fastsr.super_resolve(burst.frames, 4).advice
+    assert advice.cause == cause
+    assert advice.scale in scales
+    # A linear method, told the blur, gets all its detail from the frames.
+    asked, advised = (
+        fastsr.super_resolve(burst.frames, s, method="gmrf", psf=camera_psf(camera.get("optics", 0.3), (s, s)))
+        for s in (4, advice.scale)
+    )
     assert advised.advice is None
-    assert psnr_enlarged(advised.image, burst.truth) > psnr_enlarged(asked.image, burst.truth) - 1
+    assert psnr_enlarged(advised.image, burst.truth) > psnr_enlarged(asked.image, burst.truth) - 0.75
 
 
 def test_coverage_is_the_share_of_output_pixels_that_hold_a_sample():

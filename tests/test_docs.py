@@ -65,7 +65,8 @@ def run_commands(text):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_examples_run(page, among_the_files):
-    names = {"__name__": "__main__"}
+    frames = np.array([Image.open(f"burst/{k}.png") for k in range(8)])
+    names = {"__name__": "__main__", "fastsr": fastsr, "np": np, "frames": frames}  # which a page may take as read
     for language, code in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL):
         if language == "python":
             exec(compile(code, page.name, "exec"), names)

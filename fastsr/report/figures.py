@@ -8,6 +8,8 @@ import numpy as np
 from numpy import ndarray
 from PIL import Image
 
+from fastsr.srgb import to_srgb
+
 _BLUE, _RED, _RULE = "#0969da", "#cf222e", "#d0d7de"
 
 
@@ -19,13 +21,14 @@ def data_url(pixels: ndarray, size: tuple[int, int] | None = None) -> str:
 
 
 def kernel_url(kernel: ndarray) -> str:
-    return data_url(np.rint(255 * (kernel / kernel.max()).clip(0)).astype(np.uint8))
+    """In sRGB, so that faint tails show."""
+    return data_url(np.rint(255 * to_srgb((kernel / kernel.max()).clip(0))).astype(np.uint8))
 
 
 def overlay_url(picture: ndarray, shares: ndarray) -> str:
     """Red over a faded 8-bit picture."""
     grey = np.asarray(Image.fromarray(picture).convert("L").resize(shares.shape[::-1], Image.Resampling.BOX))
-    faded, red = 110 + grey[..., None] / 2, np.sqrt(shares)[..., None]
+    faded, red = 110 + grey[..., None] / 2, shares[..., None]
     return data_url(np.rint(faded + red * (np.array([220, 0, 0]) - faded)).astype(np.uint8))
 
 
