@@ -61,7 +61,7 @@ class EM(Parameters):
     reweightings: int = count(2)
     steps: int = count(10)
     refinements: int = count(2, least=0)
-    kernel_smoothness: float = amount(1.0)
+    kernel_smoothness: float = amount(3.0)
 
     @classmethod
     def paper(cls, white: float = 255) -> Self:
