@@ -68,14 +68,16 @@ def coverage(phases: ndarray, scale: tuple[float, float]) -> float:
 def finest_detail(scene: Scene) -> float:
     """The highest frequency, in cycles per low-res pixel, at which the scene stands above the Cramer-Rao bound.
 
-    Samples spread evenly bound the variance at frequency f by `noise^2 / (N * gain(f)^2)`, and no others do better.
+    Samples spread evenly bound the variance at frequency f by `noise^2 / sum(gain(f)^2)`; no others do better.
     The scene's power is taken to fall as `1 / f^2`, from the level that gives the frames their measured slopes.
     """
-    gains = _power_gains(scene.psf, scene.request.grid.scale)
+    distinct = {id(psf): psf for psf in scene.psfs}
+    by_blur = {key: _power_gains(psf, scene.request.grid.scale) for key, psf in distinct.items()}
+    gains = np.array([by_blur[id(psf)] for psf in scene.psfs])
     slopes = max(scene.energies[0] - 2 * scene.noise**2, 0.1 * scene.energies[0])
-    seen = np.mean(gains * (1 - j0(2 * np.pi * _FREQUENCIES)) * 4 * np.pi / _FREQUENCIES)
+    seen = np.mean(gains[scene.reference] * (1 - j0(2 * np.pi * _FREQUENCIES)) * 4 * np.pi / _FREQUENCIES)
     power = slopes / seen / _FREQUENCIES**2
-    stacked = np.sqrt(gains * scene.exposure.trust.sum())
+    stacked = np.sqrt(scene.exposure.trust @ gains)
     above = power > cramer_rao_bound(_FREQUENCIES, stacked, noise=scene.noise / np.sqrt(2))
     return float(_FREQUENCIES[max(np.logical_and.accumulate(above).sum() - 1, 0)])
 

@@ -54,6 +54,15 @@ def test_the_advised_scale_holds_nearly_all_that_the_larger_one_does(camera, cau
     assert psnr_enlarged(advised.image, burst.truth) > psnr_enlarged(asked.image, burst.truth) - 0.75
 
 
+def test_one_blurred_frame_does_not_condemn_the_sharp_ones():
+    burst, points = shoot(4), np.zeros((16, 33, 33))
+    points[:, 16, 16] = 1
+    widths = np.where(np.arange(16) == burst.reference, 6, 1.6)
+    psfs = [ndimage.gaussian_filter(point, width) for point, width in zip(points, widths, strict=True)]
+    burst.frames[burst.reference] = shoot(4, optics=1.5).frames[burst.reference]
+    assert fastsr.super_resolve(burst.frames, 4, psf=psfs, motion=burst.motion, noise=2).advice is None
+
+
 def test_coverage_is_the_share_of_output_pixels_that_hold_a_sample():
     quarters = np.array([[0, 0], [0, 0.5], [0.5, 0], [0.5, 0.5]])[:, None]
     assert [coverage(quarters[:count], (2, 2)) for count in (1, 2, 4)] == [0.25, 0.5, 1]
