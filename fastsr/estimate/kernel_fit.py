@@ -164,7 +164,8 @@ def _correlations(spreads: ndarray, image: ndarray, radius: int) -> ndarray:
     """out[k, t] is the sum over q of spreads[k, q] * image[q - t], less what is the same for all t."""
     shape = tuple(fft.next_fast_len(size, real=True) for size in image.shape)
     lags = np.arange(-radius, radius + 1)
-    products = fft.rfft2(spreads, shape) * fft.rfft2(image, shape).conj()
-    rows = fft.ifft(products, axis=1, overwrite_x=True)[:, lags % shape[0]]
-    out = fft.irfft(rows, shape[1])[..., lags % shape[1]]
+    mirror, out = fft.rfft2(image, shape).conj(), np.empty((len(spreads), len(lags), len(lags)), np.float32)
+    for own, spread in zip(out, spreads, strict=True):  # one at a time stays in the cache
+        rows = fft.ifft(fft.rfft2(spread, shape) * mirror, axis=0, overwrite_x=True)[lags % shape[0]]
+        own[:] = fft.irfft(rows, shape[1])[:, lags % shape[1]]
     return out - out.mean((1, 2), keepdims=True)

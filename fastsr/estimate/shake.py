@@ -12,10 +12,10 @@ from numpy import ndarray
 from fastsr.estimate.alignment import Fit, at_rest
 from fastsr.estimate.flow import local_motion_share
 from fastsr.estimate.kernel_fit import measure
-from fastsr.estimate.optics import camera_psf
+from fastsr.estimate.optics import camera_psf, estimate_optics
 from fastsr.estimate.pilot import Pilot
 from fastsr.estimate.registration import fitted_model, luma_gain, realigned
-from fastsr.estimate.shake_blind import blind_paths, pruned
+from fastsr.estimate.shake_blind import BlindFit, pruned
 from fastsr.estimate.shake_check import looks_shaken
 from fastsr.estimate.shake_pilot import ShakenPilot
 from fastsr.model.blur import smooth
@@ -26,42 +26,59 @@ from fastsr.scene import Scene
 
 S = dict(rounds=2, sm=0.0, snap=0.95, cut=0.05, w=0.13, pen=0.045, local=0.04, side=190, grow=1.0)
 LOG = []
+_WORTHWHILE, _DOMINANT = 0.15, 0.5  # of `BlindFit.gain`
 
 
 def unshaken(scene: Scene, windows: list[Grid], pilots: list[Pilot]) -> tuple[Scene, list[Pilot]]:
     """The scene with each frame's own blur, and pilots that allow for it; or both unchanged if frames blur alike."""
-    request = scene.request
-    if len(scene.used) == 1:
+    request, windows = scene.request, enlarged(windows, scene.request.grid)
+    shaken = _as_told(scene) if request.psf_is_whole else _as_found(scene, windows) if looks_shaken(pilots) else None
+    if shaken is None:
         return scene, pilots
-    rigid = replace(scene, model="auto", flow=None) if request.motion == "auto" else scene
-    given = [request.psfs[k] for k in scene.used] if request.psfs else [camera_psf(0.3, request.grid.scale)]
-    windows, paths = enlarged(windows, request.grid), None
-    if request.psf_is_whole:
-        if all(psf is given[0] for psf in given):
-            return scene, pilots
-        rigid, margin = replace(rigid, psf=given[scene.reference], psfs=given), margin_for(given)
-    else:
-        paths = blind_paths(rigid, windows) if looks_shaken(pilots) else None
-        if paths is None:
-            return scene, pilots
-        paths = _snapped(paths, request.grid.scale)
-        rigid, margin = _with_paths(rigid, given[0], paths), margin_for(given) + 1 + paths.shape[1] // 2
-        LOG[:] = [paths]
+    room = round(max(request.grid.scale))
+    paths, margin = None, margin_for(shaken.psfs)
+    if not request.psf_is_whole:
+        paths, margin = resized(paths_of(shaken), reach(paths_of(shaken)) + room), margin + room
+    LOG[:] = [paths]
 
-    shaken = [ShakenPilot(rigid, window, margin, None) for window in windows]
-    # Blur passes for local motion, so the flow is kept only if there is some left once the blur is known.
-    if scene.flow and not rigid.flow and _moves_locally(rigid, shaken):
-        rigid = replace(rigid, model=scene.model, flow=scene.flow)
-        shaken = [ShakenPilot(rigid, window, margin, None) for window in windows]
-    scene = rigid
+    own = [ShakenPilot(shaken, window, margin) for window in windows]
+    if scene.flow and not shaken.flow and _moves_locally(shaken, own):
+        shaken = replace(shaken, model=scene.model, flow=scene.flow)
+        own = [ShakenPilot(shaken, window, margin) for window in windows]
     for left in range(S["rounds"] - 1, -1, -1):
-        scene, paths = refined_shake(scene, shaken, paths)
+        shaken, paths = refined_shake(shaken, own, paths)
         probe = not left and request.noise is None
-        shaken = [
-            ShakenPilot(scene, window, margin, pilot.image, probe and pilot is shaken[0])
-            for window, pilot in zip(windows, shaken, strict=True)
+        own = [
+            ShakenPilot(shaken, window, margin, pilot.image, last=not left, probe=probe and pilot is own[0])
+            for window, pilot in zip(windows, own, strict=True)
         ]
-    return scene, [*shaken]
+    return shaken, [*own]
+
+
+def _as_told(scene: Scene) -> Scene | None:
+    assert scene.request.psfs
+    psfs = [scene.request.psfs[k] for k in scene.used]
+    if all(psf is psfs[0] for psf in psfs):
+        return None
+    return replace(_rigid(scene), psf=psfs[scene.reference], psfs=psfs)
+
+
+def _as_found(scene: Scene, windows: list[Grid]) -> Scene | None:
+    told, scale = scene.request.psfs, scene.request.grid.scale
+    enough = _WORTHWHILE / 2 if told else _WORTHWHILE  # an estimated PSF takes up a slight shake by itself
+    fit = BlindFit(_rigid(scene), windows)
+    if fit.gain >= _DOMINANT:
+        scene = _rigid(scene)
+    elif fit.gain >= enough and _rigid(scene) is not scene:
+        fit = BlindFit(scene, windows)
+    if fit.gain < enough:
+        return None
+    return _with_paths(scene, told[0] if told else camera_psf(estimate_optics(None), scale), _snapped(fit.paths(scale), scale))
+
+
+def _rigid(scene: Scene) -> Scene:
+    """Without flow that nobody asked for. Blur passes for local motion, so that is judged again once it is known."""
+    return replace(scene, model="auto", flow=None) if scene.flow and scene.request.motion == "auto" else scene
 
 
 def with_camera(scene: Scene, psf: ndarray) -> Scene:
@@ -81,7 +98,7 @@ def paths_of(scene: Scene) -> ndarray:
 def enlarged(windows: list[Grid], view: Grid) -> list[Grid]:
     """Kernels need more of the view than motion does."""
     size = np.minimum(np.maximum(S["side"], 64 * np.array(view.scale)), view.shape).astype(int)
-    if np.prod(view.shape) <= 1.2 * len(windows) * size.prod():
+    if len(windows) == 1 or np.prod(view.shape) <= 1.2 * len(windows) * size.prod():
         return [view]
     corners = (np.subtract(each.origin, view.origin) * view.scale - (size - each.shape) / 2 for each in windows)
     return [view.window(*np.rint(corner).clip(0, view.shape - size).astype(int), *size.tolist()) for corner in corners]
@@ -103,8 +120,7 @@ def _with_paths(scene: Scene, psf: ndarray, paths: ndarray) -> Scene:
 
 
 def _moves_locally(scene: Scene, pilots: list[ShakenPilot]) -> bool:
-    comparisons = [pilot.comparison for pilot in pilots]
-    comparisons = [replace(c, level=replace(c.level, weights=p.burst.valid)) for c, p in zip(comparisons, pilots)]
+    comparisons = [pilot.compared(pilot.burst.valid) for pilot in pilots]
     alignment = Fit(comparisons, at_rest(scene.maps), scene.request.grid).updated("homography")[0]
     share = local_motion_share(comparisons, alignment)
     S["seen"] = share
@@ -128,7 +144,7 @@ def refined_shake(
     )
     misfit = sum(others, first)
     found = misfit.minimum(paths, smoothness * scene.noise**2 * scale**4)
-    fit = misfit.centred(pruned(found, scale, S["cut"]), view.scale)
+    fit = misfit.centred(pruned(found, scale), view.scale)
     paths = _snapped(fit.kernels, view.scale)
     LOG.append(paths)
     if fitted_model(scene) != "given":

@@ -8,6 +8,7 @@ import numpy as np
 from numpy import ndarray
 from scipy import fft
 
+from fastsr.estimate.flow import luma_level
 from fastsr.estimate.kernel_fit import least_kernels, slope_power
 from fastsr.estimate.pyramid import TENT, averaged
 from fastsr.model.blur import gaussian_taps, smooth
@@ -15,30 +16,34 @@ from fastsr.model.geometry import Grid
 from fastsr.model.shake import ShakenSampler, deltas, reach, resized
 from fastsr.scene import Scene
 
-Q = dict(c=0.3, reg=0.003, mom=0.4, every=3, rob=30.0, r0=6, r1=8, p1=0.04, radius=10, gain=0.15)
+Q = dict(c=0.3, reg=0.003, mom=0.4, every=3, rob=30.0, r0=6, r1=8, p1=0.05, radius=10, gain=0.15)
 
 
-def blind_paths(scene: Scene, windows: list[Grid]) -> ndarray | None:
-    """(N, k, k) on the output's grid, with room to grow; or None if blur does not explain how the frames differ."""
-    scale = scene.request.grid.scale
-    blind = Deconvolution(*map(np.array, zip(*(_details(scene, window) for window in windows), strict=True)))
-    points = deltas(len(scene.used), Q["radius"])
-    coarse = pruned(blind.refined(points, (1, 1), Q["r0"]), 1, Q["p1"])
-    Q["seen"] = blind.gain(coarse)
-    if Q["seen"] < Q["gain"]:
-        return None
-    coarse = resized(coarse, reach(coarse) + 1)
-    radius = coarse.shape[1] // 2
-    fine = np.arange(-round(radius * max(scale)), round(radius * max(scale)) + 1)[:, None]
-    down, across = (np.maximum(1 - np.abs(fine - ratio * np.arange(-radius, radius + 1)), 0) for ratio in scale)
-    paths = pruned(blind.refined((down @ coarse @ across.T).astype(np.float32), scale, Q["r1"]), max(scale), Q["p1"])
-    return resized(paths, reach(paths) + round(max(scale)))
+class BlindFit:
+    """Kernels at the frames' own resolution, and how much of the frames' differences they explain."""
+
+    def __init__(self, scene: Scene, windows: list[Grid]) -> None:
+        details, known = zip(*(_details(scene, window) for window in windows), strict=True)
+        self._deconvolution = Deconvolution(np.array(details), np.array(known))
+        self._coarse = pruned(self._deconvolution.refined(deltas(len(scene.used), Q["radius"]), (1, 1), Q["r0"]), 1)
+        gains = self._deconvolution.gains(self._coarse)
+        # The reference is never weighed out, so its blur matters even if it is the only one.
+        self.gain = float(max(gains.mean(), gains[scene.reference] / 3))
+        Q["seen"] = self.gain
+
+    def paths(self, scale: tuple[float, float]) -> ndarray:
+        """(N, k, k), with `scale` taps per pixel."""
+        radius = reach(self._coarse) + 1
+        fine = np.arange(-round(radius * max(scale)), round(radius * max(scale)) + 1)[:, None]
+        down, across = (np.maximum(1 - np.abs(fine - ratio * np.arange(-radius, radius + 1)), 0) for ratio in scale)
+        start = (down @ resized(self._coarse, radius) @ across.T).astype(np.float32)
+        return pruned(self._deconvolution.refined(start, scale, Q["r1"]), max(scale))
 
 
-def pruned(kernels: ndarray, scale: float, share: float) -> ndarray:
-    """Without the stray taps that fit noise: those with under `share` of the densest mass around them."""
+def pruned(kernels: ndarray, scale: float) -> ndarray:
+    """Without the stray taps that fit noise: those with little mass around them."""
     density = smooth(kernels, gaussian_taps(0.5 * scale))
-    kernels = kernels * (density >= share * density.max((1, 2), keepdims=True))
+    kernels = kernels * (density >= Q["p1"] * density.max((1, 2), keepdims=True))
     return kernels / kernels.sum((1, 2), keepdims=True)
 
 
@@ -48,12 +53,13 @@ def _details(scene: Scene, window: Grid) -> tuple[ndarray, ndarray]:
     rows, cols = (fft.next_fast_len(int(side) + Q["radius"], real=True) for side in size)
     top, left = np.floor(window.origin) - ((rows, cols) - size) // 2
     view = Grid((top, left), (1, 1), (rows, cols))
-    burst, count = scene.cut(view).luma, len(scene.used)
+    burst, count = scene.cut(view), len(scene.used)
+    level = luma_level(burst)
     maps = view.matrix @ burst.motion.maps
     sampler = ShakenSampler(maps, burst.motion.flow, burst.frame_shape, view.shape, 2.5, deltas(count, 0))
-    known = (burst.valid > 0.01).astype(np.float32)
-    sums, counts = (sampler.spread_apart(values, known, count)[:, 0] for values in (burst.planes, known[None]))
-    values, known = sums / np.maximum(counts, 1e-3), (counts > (0.35 if scene.request.cfa else 0.7)).astype(np.float32)
+    known = (level.weights > 0.01).astype(np.float32)
+    sums, counts = (sampler.spread_apart(values, known, count)[:, 0] for values in (level.values[None], known[None]))
+    values, known = sums / np.maximum(counts, 1e-3), (counts > 0.7).astype(np.float32)
     means, shares = averaged(values, known, TENT)
     known *= shares > 0.99
     return (values - means) * known, known
@@ -85,15 +91,15 @@ class Deconvolution:
             previous, kernels = kernels, least_kernels(couplings.repeat(len(pulls), 0), pulls, kernels)
         return kernels
 
-    def gain(self, kernels: ndarray) -> float:
-        """By how much the kernels lower the log of the local misfit, on average over the places with detail."""
+    def gains(self, kernels: ndarray) -> ndarray:
+        """By how much the kernels lower the log of each frame's local misfit, on average over the places with detail."""
         misfits = []
         for each in (deltas(len(kernels), 0), kernels):
             responses, image = self._solved(each, self._waves(each.shape[1] // 2, (1, 1)))
             residuals = fft.irfft2(fft.rfft2(self.details) - responses * image, self.shape)
             misfits.append(self._local(self._local(residuals) ** 2, 3) + np.float32(1e-20))
         votes = np.sqrt(self._local(self.details**2, 3)) * self.known
-        return float(np.vdot(votes, np.log(misfits[0] / misfits[1])) / (votes.sum() + 1e-20))
+        return (votes * np.log(misfits[0] / misfits[1])).sum((0, 2, 3)) / (votes.sum((0, 2, 3)) + 1e-20)
 
     def _solved(self, kernels: ndarray, taps: list[ndarray]) -> tuple[ndarray, ndarray]:
         """The kernels' spectra, and that of the best image under them."""

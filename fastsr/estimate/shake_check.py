@@ -11,7 +11,7 @@ from numpy import ndarray
 from fastsr.estimate.pilot import Pilot
 
 _BLOCK = 6  # points on a side, two pixels apart
-_SLIGHT, _PLAIN = 0.06, 0.2  # natural logarithms of slope energy
+_SLIGHT, _PLAIN = 0.035, 0.15  # natural logarithms of slope energy
 _SHARE = 0.2
 _DOUBT = 4  # times the scatter of a frame's median is put down to chance
 

@@ -19,19 +19,21 @@ from fastsr.solve.cg import Symmetric
 from fastsr.solve.data_term import DataTerm
 from fastsr.solve.outliers import agreement_with_reference
 
-R = dict(stiff=0.005, steps=3, last=0.3, first=4)
+R = dict(stiff=0.005, steps=3, last=0.035, first=4)
 
 
 @dataclass(frozen=True)
 class ShakenComparison(Comparison):
-    """With a template for each frame: (N, H, W)."""
+    """Each frame has a template of its own, blurred as that frame is."""
+
+    parts: tuple[Comparison, ...] = ()
 
     def __getitem__(self, frames: ndarray | list[int] | slice) -> "ShakenComparison":
-        return replace(self, **vars(super().__getitem__(frames)) | {"template": self.template[frames]})
+        chosen = np.arange(len(self.parts))[frames]
+        return replace(self, level=self.level[frames], parts=tuple(self.parts[k] for k in chosen))
 
     def block_sums(self, alignment: Alignment, block: int) -> ndarray:
-        frames = (slice(k, k + 1) for k in range(len(self.template)))
-        return np.concatenate([Comparison.block_sums(self[k], alignment[k], block) for k in frames])
+        return np.concatenate([part.block_sums(alignment[k : k + 1], block) for k, part in enumerate(self.parts)])
 
 
 class ShakenPilot(Pilot):
@@ -40,13 +42,13 @@ class ShakenPilot(Pilot):
     It is smoothed less than a steady pilot, since kernels fitted to a smoothed image come out too thin.
     """
 
-    def __init__(self, scene: Scene, window: Grid, margin: int, start: ndarray | None, probe: bool = False) -> None:
+    def __init__(self, scene: Scene, window: Grid, margin: int, start: ndarray | None = None, last: bool = False, probe: bool = False) -> None:
         self.margin, self.grid = margin, window.padded(margin)
         whole = scene.cut(self.grid)
         self.burst = burst = whole.luma
         self.weights = agreement_with_reference(whole, self.grid, scene.noise, scene.psfs) * (burst.valid > 0)
         self.operator = Operator(burst.motion, burst.frame_shape, self.grid, scene.psfs)
-        stiffness = min(R["stiff"] * scene.noise**2 * np.prod(window.scale) / scene.energies[0], 10)
+        stiffness = min(R["last" if last else "stiff"] * scene.noise**2 * np.prod(window.scale) / scene.energies[0], 10)
         self._stencil = membrane(self.grid.shape, stiffness + 1e-4)
         data = DataTerm(self.operator, burst, self.weights)
         self._preconditioner = _inverse_filter(scene, self.grid.shape, stiffness + 1e-4)
@@ -59,12 +61,16 @@ class ShakenPilot(Pilot):
 
     @property
     def comparison(self) -> Comparison:
-        level = Level(self.burst.planes[0], self.weights, shifting(self.burst.origins))
-        templates, border = np.empty((len(self.weights), *self.grid.shape), np.float32), 0.0
+        return self.compared(self.weights)
+
+    def compared(self, weights: ndarray) -> Comparison:
+        level = Level(self.burst.planes[0], weights, shifting(self.burst.origins))
+        common, parts = Comparison(level, self.image, self.grid.matrix, flow=self.motion.flow), {}
         for frames, template, sampler in self.operator.templates(self.image):
-            templates[frames], border = template, max(border, sampler.border)
-        to_template = shifting(self.operator.groups[0].blur.shift) @ self.grid.matrix
-        return ShakenComparison(level, templates, to_template, border, self.motion.flow)
+            for k, to_grid in zip(np.arange(len(weights))[frames], sampler.maps, strict=True):
+                to_template = to_grid @ np.linalg.inv(self.burst.motion.maps[k])
+                parts[k] = replace(common[k : k + 1], template=template, to_template=to_template, border=sampler.border)
+        return ShakenComparison(**vars(common), parts=tuple(parts[k] for k in sorted(parts)))
 
     def _solved(self, data: DataTerm, start: ndarray | None = None) -> ndarray:
         image = data.average() if start is None else start.copy()
