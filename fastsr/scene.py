@@ -14,6 +14,8 @@ from fastsr.model.geometry import NO_FLOW, Grid, Motion, Shape, project, shiftin
 from fastsr.reader import Exposure, read_planes
 from fastsr.request import Request
 
+_FLOW_REACH = 16  # pixels; what flows in from further is seldom matched well enough to be worth reading
+
 
 @dataclass(frozen=True)
 class Flow:
@@ -21,6 +23,14 @@ class Flow:
 
     values: ndarray  # (N, 2, rows, cols)
     grid: Grid
+
+    def sources(self, low: ndarray, high: ndarray, reach: float) -> tuple[ndarray, ndarray]:
+        """Boxes, by their (N, 2) corners, widened by up to `reach` to hold the pixels that flow into them."""
+        last = np.array(self.grid.shape) - 1
+        starts, stops = (np.clip(project(self.grid.matrix, ends), 0, last).astype(int) for ends in (low - 8, high + 8))
+        near = [flow[:, a : c + 1, b : d + 1] for flow, (a, b), (c, d) in zip(self.values, starts, stops, strict=True)]
+        most, least = np.array([(flow.max((1, 2)), flow.min((1, 2))) for flow in near]).swapaxes(0, 1)
+        return low - most.clip(0, reach), high - least.clip(-reach, 0)
 
     def window(self, origins: ndarray, shape: Shape) -> ndarray:
         if self.grid.scale != (1, 1):
@@ -112,9 +122,11 @@ class Scene:
         """Windows of one size that hold the grid. They start on even pixels, which keeps a mosaic's pattern."""
         frame = np.array(self.request.frames.shape[1:3])
         corners = project(np.linalg.inv(self.maps), grid.corners)
-        reach = 1 + (float(np.abs(self.flow.values).max()) if self.flow else 0)
-        low = np.clip(np.floor(corners.min(1) - reach), 0, frame).astype(int) // 2 * 2
-        high = np.clip(np.ceil(corners.max(1) + reach), 0, frame).astype(int)
+        low, high = corners.min(1), corners.max(1)
+        if self.flow:
+            low, high = self.flow.sources(low, high, np.inf if self.model == "given" else _FLOW_REACH)
+        low = np.clip(np.floor(low - 1), 0, frame).astype(int) // 2 * 2
+        high = np.clip(np.ceil(high + 1), 0, frame).astype(int)
         size = np.minimum(np.maximum((high - low).max(0), 2), frame)
         size += (frame - size) % 2
         return np.minimum(low, frame - size), (int(size[0]), int(size[1]))

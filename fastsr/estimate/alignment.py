@@ -69,14 +69,15 @@ class Comparison:
         """From the level's pixels to the template's."""
         return (self.to_template @ alignment.maps @ self.level.to_frame).astype(np.float32)
 
+    def arrays(self, alignment: Alignment) -> tuple[ndarray, ndarray, ndarray, ndarray, ndarray, float]:
+        """The arguments that the kernels for alignment and flow begin with."""
+        photometry = np.stack([alignment.gains, alignment.offsets], 1).astype(np.float32)
+        return self.template, self.level.values, self.level.weights, self.maps(alignment), photometry, self.border
+
     def block_sums(self, alignment: Alignment, block: int) -> ndarray:
         """(N, blocks down, blocks across, sums); see the kernel for their meaning."""
-        values, weights = self.level.values, self.level.weights
-        out = np.empty((len(values), *(-(-size // block) for size in self.level.shape), align.SUMS), np.float32)
-        photometry = np.stack([alignment.gains, alignment.offsets], 1).astype(np.float32)
-        align.block_sums(
-            self.template, values, weights, self.maps(alignment), self.flow, photometry, self.border, block, out
-        )
+        out = np.empty((len(alignment.maps), *(-(-size // block) for size in self.level.shape), align.SUMS), np.float32)
+        align.block_sums(*self.arrays(alignment), self.flow, block, out)
         return out
 
 

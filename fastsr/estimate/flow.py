@@ -1,6 +1,6 @@
 """Dense flow, for what one homography per frame does not explain: parallax, people, rolling shutter, turbulence."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy import ndarray
@@ -13,23 +13,25 @@ from fastsr.model.operator import Operator
 from fastsr_kernels.align import DD, DE, DR, EE, ONE, RE, RR, D, E, R
 from fastsr_kernels.flow import improve_flow
 
-P = dict(
-    slack=0.1,
-    stiff=3.0,
-    ease=0.03,
-    warps=3,
-    sweeps=14,
-    noise=0.5,
-    h_slack=0.1,
-    h_stiff=3.0,
-    h_ease=0.03,
-    h_noise=1.0,
-    h_warps=1,
-    h_sweeps=20,
-    small=12,
-    cwarps=3,
-)
 _NOTICEABLE = 0.1  # pixels of local misalignment
+_COARSEST = 12  # pixels on the shorter side
+
+
+@dataclass(frozen=True)
+class _Tuning:
+    """See the kernel. `noise` is in units of the frames' noise."""
+
+    noise: float
+    slack: float
+    stiffness: float
+    ease: float
+    warps: int
+    sweeps: int
+
+
+# A frame is aliased, so flow measured against it is kept smooth. Against the estimate it can follow detail.
+_AGAINST_FRAME = _Tuning(noise=0.35, slack=0.06, stiffness=12.0, ease=0.03, warps=3, sweeps=8)
+_AGAINST_ESTIMATE = _Tuning(noise=1.4, slack=0.1, stiffness=2.2, ease=0.012, warps=1, sweeps=20)
 
 
 def local_motion_share(comparisons: list[Comparison], alignment: Alignment) -> float:
@@ -52,7 +54,7 @@ def local_motion_share(comparisons: list[Comparison], alignment: Alignment) -> f
 
 def dense_flow(finest: Level, reference: int, alignment: Alignment, noise: float) -> ndarray:
     """Each frame against the reference frame, from no first guess. In the level's pixels."""
-    levels = finest.pyramid(P["small"])
+    levels = finest.pyramid(_COARSEST)
     return _descend(
         levels, reference, alignment, np.zeros((len(finest.values), 2, *levels[-1].shape), np.float32), noise
     )
@@ -78,15 +80,14 @@ def luma_level(burst: Burst) -> Level:
 
 def refined_against(burst: Burst, operator: Operator, image: ndarray, noise: float) -> Motion:
     """The flow of a one-plane burst, improved against the (1, H, W) high-res estimate, which is free of aliasing."""
-    flow, tuning = burst.motion.flow.copy(), (P["h_noise"] * noise, P["h_slack"], P["h_stiff"], P["h_ease"])
+    flow = burst.motion.flow.copy()
     for frames, template, sampler in operator.templates(image):
         own, level = flow[frames], Level(burst.planes[0, frames], burst.valid[frames], np.eye(3)[None])
         comparison = Comparison(level, template, np.eye(3), sampler.border)
-        _improve(comparison, at_rest(sampler.maps), tuning, P["h_warps"], P["h_sweeps"], own)
+        _improve(comparison, at_rest(sampler.maps), _AGAINST_ESTIMATE, noise, own)
         flow[frames] = own
     # Whatever the reference frame seems to move by, the estimate has drifted by.
-    flow -= P.get("anchor", 1) * flow[burst.reference]
-    flow[burst.reference] = 0
+    flow -= flow[burst.reference].copy()
     return Motion(burst.motion.maps, flow)
 
 
@@ -94,33 +95,11 @@ def _descend(levels: list[Level], reference: int, alignment: Alignment, flow: nd
     for level in levels[::-1]:
         if flow.shape[2:] != level.shape:
             flow = resample(2 * flow, zooming(0.5, 0.5), level.shape)
-        tuning = (P["noise"] * noise, P["slack"], P["stiff"], P["ease"])
-        _improve(
-            against_frame(level, reference),
-            alignment,
-            tuning,
-            P["warps" if level is levels[0] else "cwarps"],
-            P["sweeps"],
-            flow,
-        )
+        _improve(against_frame(level, reference), alignment, _AGAINST_FRAME, noise, flow)
         flow[reference] = 0
     return flow
 
 
-def _improve(
-    comparison: Comparison, alignment: Alignment, tuning: tuple[float, ...], warps: int, sweeps: int, flow: ndarray
-) -> None:
-    level, photometry = comparison.level, np.stack([alignment.gains, alignment.offsets], 1).astype(np.float32)
-    maps, tuning = comparison.maps(alignment), tuple(map(float, tuning))
-    improve_flow(
-        comparison.template,
-        level.values,
-        level.weights,
-        maps,
-        photometry,
-        comparison.border,
-        tuning,
-        warps,
-        sweeps,
-        flow,
-    )
+def _improve(comparison: Comparison, alignment: Alignment, tuning: _Tuning, noise: float, flow: ndarray) -> None:
+    terms = (float(tuning.noise * noise), tuning.slack, tuning.stiffness, tuning.ease)
+    improve_flow(*comparison.arrays(alignment), terms, tuning.warps, tuning.sweeps, flow)

@@ -15,7 +15,9 @@ from fastsr.solve.outliers import agreement_with_reference
 from fastsr_kernels.stencil import OFFSETS
 
 _NARROW_BLUR = 0.25  # low-res pixels: no camera is sharper
-_STEPS = 8
+_STEPS, _CLOSER_STEPS = 8, 12
+_SOFTER = 0.1  # the closer fit's prior
+_LEAST_SHARE = 0.04  # of the noise, that must be left over to measure it by
 
 
 class Pilot:
@@ -37,7 +39,7 @@ class Pilot:
         self.motion = burst.motion
         if scene.model == "flow":
             self.motion = refined_against(burst, self.operator, self.image, scene.noise)
-        self.leftover = self._leftover(data) if probe else None
+        self.leftover = self._probe(data) if probe else None
 
     @property
     def interior(self) -> ndarray:
@@ -52,6 +54,20 @@ class Pilot:
         image = data.average()
         data.minimise(image, self._stencil, np.ones(1), _STEPS)
         return image
+
+    def _probe(self, data: DataTerm) -> float | None:
+        """This pilot's squared residual over the noise's variance; None if the frames are too few to tell.
+
+        Its residual still holds detail that the prior smoothed away, so a much closer fit is compared with it.
+        """
+        noise = np.random.default_rng(0).random(self.burst.planes.shape, np.float32) - np.float32(0.5)
+        frames, images = np.concatenate([self.burst.planes, noise]), np.concatenate([self.image, 0 * self.image])
+        data.with_frames(frames).minimise(images, self._stencil, np.full(2, _SOFTER), _CLOSER_STEPS)
+        predicted = self.operator.forward(np.concatenate([images, self.image]))
+        weights = self.weights * (predicted[1] != 0)
+        closest, left, own = (np.vdot(weights, np.square(frames[c % 2] - predicted[c])) + 1e-20 for c in range(3))
+        share = 12 * left / (weights.sum() + 1e-9)
+        return float(share * own / closest) if share > _LEAST_SHARE else None
 
     def _leftover(self, data: DataTerm) -> float:
         noise = np.random.default_rng(0).random(self.burst.planes.shape, np.float32) - np.float32(0.5)

@@ -12,7 +12,6 @@ from fastsr.solve.outliers import agreement_with_estimate, agreement_with_refere
 from fastsr.solve.problem import Problem, Solution
 
 _CLEAN = 0.998  # share of the weight kept, above which a second look would find nothing
-_SECOND_LOOKS = (1, 2)  # rounds before which the weights and the flow are judged again
 _ROUNDS_FOR_RINGS = 10  # extra, at most
 _SETTLED = 1e-4  # fall in cost per pixel, in noise variances, under which a CG step is the round's last
 
@@ -29,20 +28,25 @@ class Auto:
         if scene.shot:
             problem, noise = replace(problem, burst=scene.shot.weighed(problem.burst)), noise * scene.shot.least**0.5
         weights = agreement_with_reference(problem.burst, problem.grid, noise, problem.psfs)
-        doubtful = scene.model == "flow" or weights.sum() < _CLEAN * problem.burst.valid.sum()
+        trusted = weights.sum() >= _CLEAN * problem.burst.valid.sum()
+        # The rounds before which the samples are judged again. Patchy weights take more CG steps.
+        looks, effort = ((1, 2, 3), 2) if scene.flow else (() if trusted else (1, 2), 1)
+        # The estimate can confirm its own ghosts, so the reference's verdict keeps a say.
+        verdict = np.sqrt(np.sqrt(weights / np.maximum(problem.burst.valid, 1e-9))) if looks else 1
         data = DataTerm(problem.operator, problem.burst, weights)
         image, floor, changes = data.average(), Floor(scene), []
         prior = FilterBank(noise, scene.density, scene.blur, float(np.sqrt(np.prod(problem.grid.scale))))
         factors = np.float32(scene.request.strength) * channel_factors(scene.energies)
         for stage, steps in enumerate(prior.steps + prior.steps[-1:] * _ROUNDS_FOR_RINGS):
-            if doubtful and stage in _SECOND_LOOKS:
+            if stage in looks:
                 problem = problem.with_flow_refined(image)
                 weights = agreement_with_estimate(problem.burst, predict(problem.operator, problem.burst, image), noise)
+                weights *= verdict
                 data = DataTerm(problem.operator, problem.burst, weights)
             stencil = prior.stencil(image, stage, data.coverage)
             pull = floor.hold_up(image, stencil, factors)
             preconditioner = prior.preconditioner(stencil, factors, stage, data.coverage)
-            fallen = data.minimise(image, stencil, factors, steps, _SETTLED * noise**2, pull, preconditioner)
+            fallen = data.minimise(image, stencil, factors, effort * steps, _SETTLED * noise**2, pull, preconditioner)
             changes.append((fallen / scene.density) ** 0.5 / noise)
             if stage + 1 >= len(prior.steps) and not floor.is_broken(image):
                 break

@@ -15,6 +15,10 @@ from fastsr_kernels.posterior import UNJUDGED, posterior
 _UNSPLINE = np.array([-0.25, 1.5, -0.25])  # undoes spreading and then sampling
 _TENT = np.array([0.25, 0.5, 0.25])
 
+# The kernel's (noise, slack, detail). Flow can bend a wrong match into a plausible one, so it is judged harder.
+_AGAINST_REFERENCE = {"rigid": (1.5, 0.03, 0.0), "flow": (0.6, 0.012, 0.0)}
+_AGAINST_ESTIMATE = {"rigid": (2.0, 0.02, 0.3), "flow": (1.3, 0.008, 0.3)}
+
 
 def agreement_with_reference(burst: Burst, grid: Grid, noise: float, psfs: Sequence[ndarray] = ()) -> ndarray:
     """Weights from the reference frame alone, which cannot confirm a ghost. It is aliased, so only means are compared.
@@ -39,19 +43,17 @@ def agreement_with_reference(burst: Burst, grid: Grid, noise: float, psfs: Seque
     predicted = burst.as_recorded(sampler.sample(smooth(template, _UNSPLINE)))
     if any(psf is not psfs[0] for psf in psfs):
         burst, predicted = cross_blurred(burst, predicted, psfs, grid.scale)
-    return _judged(burst, predicted, noise * P["a_noise"], P["a_slack"], 0.0)
+    return _judged(burst, predicted, noise, _AGAINST_REFERENCE)
 
 
 def agreement_with_estimate(burst: Burst, predicted: ndarray, noise: float) -> ndarray:
     """Weights from the current high-res estimate's predictions, which are overwritten."""
-    return _judged(burst, predicted, noise * P["b_noise"], P["b_slack"], P["b_detail"])
+    return _judged(burst, predicted, noise, _AGAINST_ESTIMATE)
 
 
-def _judged(burst: Burst, predicted: ndarray, noise: float, slack: float, detail: float) -> ndarray:
+def _judged(burst: Burst, predicted: ndarray, noise: float, tolerances: dict[str, tuple[float, ...]]) -> ndarray:
+    sigmas, slack, detail = tolerances["flow" if burst.motion.flow.size else "rigid"]
     weights = np.empty_like(burst.valid)
-    posterior(burst.planes, predicted, burst.valid, float(noise), float(slack), float(detail), weights)
+    posterior(burst.planes, predicted, burst.valid, float(sigmas * noise), slack, detail, weights)
     weights[burst.reference] = burst.valid[burst.reference]
     return weights
-
-
-P = {"a_noise": 1.5, "a_slack": 0.03, "b_noise": 2.0, "b_slack": 0.02, "b_detail": 0.3}

@@ -22,9 +22,9 @@ def block_sums(
     values: ndarray,
     weights: ndarray,
     maps: ndarray,
-    flow: ndarray,
     photometry: ndarray,
     border: float,
+    flow: ndarray,
     block: int,
     out: ndarray,
 ) -> None:
@@ -33,7 +33,7 @@ def block_sums(
     `out` is (N, blocks down, blocks across, SUMS), and `block` divides the vector's length.
     """
     for job in prange(len(out) * out.shape[1]):
-        _block_row(template, values, weights, maps, flow, photometry, border, block, out, np.int64(job))
+        _block_row(template, values, weights, maps, photometry, border, flow, block, out, np.int64(job))
 
 
 @helper
@@ -42,9 +42,9 @@ def _block_row(
     values: ndarray,
     weights: ndarray,
     maps: ndarray,
-    flow: ndarray,
     photometry: ndarray,
     border: float,
+    flow: ndarray,
     block: int,
     out: ndarray,
     job: int,
