@@ -9,12 +9,12 @@ from fastsr.canvas import Canvas, check_apart
 from fastsr.estimate.survey import survey
 from fastsr.findings import public_motion
 from fastsr.io import Source, open_frames
-from fastsr.job import Job, output_dtype
+from fastsr.job import output_dtype
 from fastsr.progress import Progress, reporting
 from fastsr.request import Request
 from fastsr.result import Result
 from fastsr.solve.methods import method_for
-from fastsr.workers import check_client
+from fastsr.workers import check_client, prepared_job
 
 
 def super_resolve(
@@ -88,8 +88,7 @@ def super_resolve(
     check_apart(frames, out)
     canvas = Canvas(request, output_dtype(request, dtype, out), out, overwrite)
     with reporting(progress, canvas.tile_count, "tile") as advance:
-        solver, scene = solver.prepared(survey(request))
-        job = Job(scene, solver, canvas.dtype)
+        job = prepared_job(request, solver, canvas.dtype)
         image, findings = canvas.filled(job, client, advance)
     settings = {"scale": scale, "method": method, **settings, "span": span, "dtype": dtype}
     return Result(image, job, findings, settings, time.perf_counter() - started, canvas.path)

@@ -3,14 +3,20 @@
 from collections import deque
 from collections.abc import Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
 from typing import Any, TypeVar
 
+import numpy as np
+
 from fastsr.errors import InputError
+from fastsr.estimate.survey import survey
 from fastsr.findings import Findings
 from fastsr.io import Sink
 from fastsr.job import Job
-from fastsr.tiling import Tile
-from fastsr_kernels.jit import owns_the_cores, thread_count
+from fastsr.request import Request
+from fastsr.solve.problem import Method
+from fastsr.tiling import Tile, Tiling
+from fastsr_kernels.jit import owns_the_cores, serially, thread_count
 
 T = TypeVar("T")
 
@@ -20,6 +26,13 @@ _TILES_PER_THREAD = 4  # with fewer, cores would idle at the end, so the kernels
 def check_client(client: Any) -> None:
     if client is not None and not all(hasattr(client, name) for name in ("submit", "nthreads")):
         raise InputError(f"client: got a {type(client).__name__}; give a distributed.Client")
+
+
+def prepared_job(request: Request, method: Method, dtype: np.dtype) -> Job:
+    """Survey the scene with the same build of the kernels as its tiles will use, so that only one is compiled."""
+    with serially() if _has_a_thread_each(len(Tiling(request.grid.shape))) else nullcontext():
+        method, scene = method.prepared(survey(request))
+    return Job(scene, method, dtype)
 
 
 def solve_tiles(job: Job, tiles: list[Tile], sink: Sink, client: Any) -> Generator[Findings, None, None]:
@@ -33,7 +46,7 @@ def solve_tiles(job: Job, tiles: list[Tile], sink: Sink, client: Any) -> Generat
 
 def mapped(work: Callable[[Tile], T], tiles: list[Tile]) -> Generator[T, None, None]:
     """The results of `work`, in the tiles' order, on this machine's cores."""
-    if not owns_the_cores() or len(tiles) < _TILES_PER_THREAD * thread_count():
+    if not _has_a_thread_each(len(tiles)):
         yield from map(work, tiles)
         return
     pool, running = ThreadPoolExecutor(thread_count(), "fastsr"), deque[Future[T]]()
@@ -46,3 +59,7 @@ def mapped(work: Callable[[Tile], T], tiles: list[Tile]) -> Generator[T, None, N
             yield running.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _has_a_thread_each(tile_count: int) -> bool:
+    return owns_the_cores() and tile_count >= _TILES_PER_THREAD * thread_count()

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import fastsr
-from fastsr import api
+from fastsr import workers
 from fastsr.io import Metadata
 from fastsr.io.frames import ListedFrames
 from fastsr.io.metadata import Development
@@ -16,7 +16,7 @@ from tests.bursts import burst, psnr
 
 @pytest.fixture
 def no_survey(monkeypatch):
-    monkeypatch.setattr(api, "survey", lambda request: pytest.fail("the work started"))
+    monkeypatch.setattr(workers, "survey", lambda request: pytest.fail("the work started"))
 
 
 def test_integers_are_the_rounded_and_clipped_floats():

@@ -7,13 +7,12 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr.errors import InputError
-from fastsr.estimate.survey import survey
-from fastsr.job import Job
 from fastsr.request import Request
 from fastsr.solve.problem import Method
 from fastsr.video.between import frame_between
 from fastsr.video.clip import Clip
 from fastsr.video.key import Key
+from fastsr.workers import prepared_job
 
 _SPACING = 6  # frames from key to key, at most
 _BLUR_LIFE = 48  # frames for which an estimate of the blur is kept, since focus may change within a shot
@@ -62,12 +61,11 @@ class Sequence:
         if not _has_valid_pixels(request):
             return []
         try:
-            scene = survey(request)
+            job = prepared_job(request, self.method, self.dtype)
         except InputError:  # a blank frame cannot be the reference of others
             window = range(position, position + 1)
-            scene = survey(self.clip.request(window, position))
-        method, scene = self.method.prepared(scene)
-        return [Key.solved(window, Job(scene, method, self.dtype), self.spacing)]
+            job = prepared_job(self.clip.request(window, position), self.method, self.dtype)
+        return [Key.solved(window, job, self.spacing)]
 
     def _known_blur(self, position: int, earlier: list[Key]) -> ndarray | None:
         """That of the same shot's last key. A new estimate for each key would make the sharpness pulse."""

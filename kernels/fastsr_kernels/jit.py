@@ -4,8 +4,9 @@ import multiprocessing
 import os
 import threading
 import zlib
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache, wraps
 from pathlib import Path
 from types import FunctionType
@@ -20,6 +21,7 @@ FLAGS: dict[str, Any] = {"fastmath": {"contract", "reassoc", "nsz", "arcp"}, "er
 _CALLEES = ("jit.py", "simd.py", "spline.py")
 _STAMP = zlib.crc32(b"".join(Path(__file__).with_name(name).read_bytes() for name in _CALLEES))
 _HOME_PROCESS = os.getpid()
+_HELD_BACK = ContextVar("held_back", default=False)
 
 prange: Callable[..., range] = numba.prange
 
@@ -56,10 +58,21 @@ def owns_the_cores() -> bool:
     """False in threads and worker processes, where Numba's thread pools abort, hang or oversubscribe."""
     return (
         thread_count() > 1
+        and not _HELD_BACK.get()
         and threading.current_thread() is threading.main_thread()
         and os.getpid() == _HOME_PROCESS
         and multiprocessing.parent_process() is None
     )
+
+
+@contextmanager
+def serially() -> Iterator[None]:
+    """Use the serial builds here, as worker threads do, which spares compiling the parallel ones."""
+    token = _HELD_BACK.set(True)
+    try:
+        yield
+    finally:
+        _HELD_BACK.reset(token)
 
 
 def thread_count() -> int:
