@@ -74,7 +74,7 @@ def image(**arguments: Any) -> None:
 @click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
 @click.option("-o", "--output", required=True, metavar="FILE", help="A .mp4, .mov, .mkv, .webm or .avi file.")
 @options.solving
-@click.option("--window", type=int, metavar="N", help="How many frames around each one are merged. [default: 11 to 17]")
+@click.option("--window", type=int, metavar="N", help="How many frames around each one are merged. [default: 13 or 17]")
 @options.behaviour
 def video(**arguments: Any) -> None:
     """Enlarge every frame of a clip, using its neighbours.

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fastsr import api
+from fastsr import workers
 from fastsr.cli import commands
 
 
@@ -56,7 +56,7 @@ def contents():
     ],
 )
 def test_bad_input_gets_one_line_before_any_work(run, burst, monkeypatch, line, words):
-    monkeypatch.setattr(api, "survey", lambda _: pytest.fail("the work started"))
+    monkeypatch.setattr(workers, "survey", lambda _: pytest.fail("the work started"))
     Path("empty").mkdir()
     Path("old.html").touch()
     Path("cut.png").write_bytes(Path("burst/0.png").read_bytes()[:200])
