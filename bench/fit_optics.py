@@ -1,6 +1,6 @@
 """Fit the regressions behind the blind PSF and the transfer curve: python -m bench.fit_optics ROOT
 
-Refit when the pilot solve or the evidence changes; it takes about ten minutes. The photographs listed in
+Refit when the pilot solve or the evidence changes; it takes about a quarter of an hour. The photographs listed in
 optics_photos.txt are in Debian 12's opencv-doc, mate-backgrounds, plasma-workspace-wallpapers and
 lomiri-wallpapers-16.04 packages. ROOT is / where these are installed, or the folder they were unpacked into.
 """
@@ -15,8 +15,9 @@ from bench.optics_examples import LOG_WIDTHS, example, training_scenes
 from fastsr.estimate.optics import LEVEL_FEATURES
 from fastsr.estimate.regression import regress, weights_path
 
-_SHAPES, _TRAITS, _HEADS, _VERDICTS = 48, 24, 3, 32
-_BATCH, _EDGES_SHOWN, _EPOCHS, _RATE, _DECAY = 32, 48, 30, 4e-3, 0.1
+_SHAPES, _TRAITS, _HEADS, _VERDICTS = 24, 16, 3, 32
+_BATCH, _EDGES_SHOWN, _EPOCHS, _RATE, _DECAY = 32, 24, 50, 3e-3, 0.6
+_PULL = 0.5  # toward the best width, for where the loss is flat
 _FALSE_ALARM_COST = 5  # relative to a miss
 
 
@@ -28,12 +29,12 @@ def gather(pool, count, rng):
 def fit_optics(data, rng):
     """Minimise the decibels lost. Large losses are discounted, or scenes that mislead would set the answer."""
     losses, step = data["losses"], LOG_WIDTHS[1] - LOG_WIDTHS[0]
-    slopes = np.diff(np.log1p(losses / 3) * 3, axis=1) / step
+    slopes = np.diff(np.log1p(losses), axis=1) / step
     best = LOG_WIDTHS[losses.argmin(1)]
 
     def slope(batch, answers):
         cell = np.clip((answers - LOG_WIDTHS[0]) // step, 0, slopes.shape[1] - 1).astype(int)
-        return slopes[batch, cell] + 2 * (answers - best[batch])
+        return slopes[batch, cell] + _PULL * (answers - best[batch])
 
     return train(data["edges"][..., :-LEVEL_FEATURES], data["overall"], slope, best.mean(), rng)
 

@@ -17,7 +17,7 @@ BORDER = 8
 
 def psnr(image, truth):
     """In dB with a peak of 255, leaving out a border."""
-    error = (np.clip(image, 0, 255) - truth)[BORDER:-BORDER, BORDER:-BORDER]
+    error = (np.clip(image, 0, 255).astype(float) - truth)[BORDER:-BORDER, BORDER:-BORDER]
     return float(-10 * np.log10(np.mean(np.square(error / 255))))
 
 

@@ -7,7 +7,9 @@ from fastsr.estimate.regression import load_weights, regress
 
 PIXEL_VARIANCE = 1 / 12  # of the blur by a sensor pixel's area
 LEVEL_FEATURES = 2
-_TYPICAL_OPTICS, _WIDEST_OPTICS = 0.3, 1.5
+_TYPICAL_OPTICS = 0.3
+_FOUND, _UNDONE = (0, 0.65, 1.5), (0, 0.65, 1.1)  # undoing all of a wide blur rings, even when its width is right
+_SURE = 2  # log odds
 
 
 def camera_psf(optics: float, scale: tuple[float, float]) -> np.ndarray:
@@ -23,12 +25,17 @@ def camera_taps(variance: float, scale: float) -> np.ndarray:
     else:
         reach = int(4 * variance**0.5 + 0.5)
         lens = np.exp(-0.5 * np.arange(-reach, reach + 1) ** 2 / variance)
-    # The result's own pixels have an area too, so only the rest of the sensor's is blur: a box, at whole scales.
-    length = round(scale) if abs(scale - round(scale)) < 0.02 else int(scale + 0.25) + 4
-    frequency = (np.arange(64) + 0.5) / 128
-    waves = np.cos(2 * np.pi * np.outer(np.arange(length) - (length - 1) / 2, frequency))
-    taps = np.convolve(lens, waves @ (np.sinc(scale * frequency) / np.sinc(frequency)))
+    taps = np.convolve(lens, _area_taps(scale))
     return taps / taps.sum()
+
+
+def _area_taps(scale: float) -> np.ndarray:
+    """The result's own pixels have an area too, so only the rest of the sensor's is blur: a box, at whole scales."""
+    length, frequency = int(scale + 0.25) + 4, (np.arange(64) + 0.5) / 128
+    waves = np.cos(2 * np.pi * np.outer(np.arange(length) - (length - 1) / 2, frequency))
+    taps = waves @ (np.sinc(scale * frequency) / np.sinc(frequency))
+    taps[[0, -1]] /= 2  # the tails alternate, so this stands in for the rest of them
+    return np.trim_zeros((taps / taps.max()).round(3))
 
 
 def estimate_psf(fused: list[np.ndarray], scale: tuple[float, float], noise: float, density: float) -> np.ndarray:
@@ -48,7 +55,19 @@ def estimate_optics(evidence: Evidence | None) -> float:
     if evidence is None:
         return _TYPICAL_OPTICS
     log_width = regress(load_weights("optics"), evidence.edges, evidence.overall).answer
-    return float(np.sqrt(np.clip(np.exp(2 * log_width) - PIXEL_VARIANCE, 0, _WIDEST_OPTICS**2)))
+    return float(np.interp(np.sqrt(max(np.exp(2 * log_width) - PIXEL_VARIANCE, 0)), _FOUND, _UNDONE))
+
+
+def blurred_in_linear_light(fused: list[np.ndarray], scale: tuple[float, float], noise: float, density: float) -> bool:
+    """Whether the blur came before an sRGB curve. `fused` and `noise` are stored values, with black 0 and white 1.
+
+    The curve steepens the dark foot of an edge, the more so the higher its contrast. Faint, soft or noisy edges
+    cannot show that, and a wrong yes costs more than a wrong no, so doubt means no.
+    """
+    evidence = gather_evidence(fused, scale, noise, density)
+    if evidence is None:
+        return False
+    return bool(regress(load_weights("transfer"), with_levels(evidence), evidence.overall).answer > _SURE)
 
 
 def with_levels(evidence: Evidence, zero: float = 0, unit: float = 1) -> np.ndarray:
