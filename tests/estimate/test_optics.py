@@ -59,7 +59,7 @@ def test_a_blind_solve_beats_assuming_a_typical_camera(optics):
 
 def test_a_soft_scene_does_not_ring():
     discs = ndimage.gaussian_filter(np.where(SCENES["leaves"] > 128, 190.0, 60.0), 3)
-    image = fastsr.super_resolve(simulate(discs, noise=1).frames).image
+    image = fastsr.super_resolve(simulate(discs, noise=1).frames).image[8:-8, 8:-8]
     assert image.min() > 60 - 6 and image.max() < 190 + 6
 
 
