@@ -78,6 +78,13 @@ def test_it_does_not_flicker(method):
     assert np.abs(np.diff(np.log(sharpness))).max() < 0.03
 
 
+def test_noise_that_grows_with_the_light_does_not_pulse():
+    light = np.geomspace(20, 2000, 128) * ndimage.gaussian_filter(film()[1][0], 3) / 128
+    frames = np.random.default_rng(0).poisson(light, (13, 128, 128)).astype(np.float32)
+    images = video(frames, psf=PSF, motion=np.zeros((13, 2)))[:, :, 220:]
+    assert np.diff(images, axis=0).std() < 0.3 * np.sqrt(light[:, 110:].mean())
+
+
 @pytest.mark.parametrize("cut", [6, 7, 9, 12])
 def test_nothing_crosses_a_cut(cut):
     (before, *_), (after, *_) = film(), film(corner=(330, 100))

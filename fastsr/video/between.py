@@ -16,6 +16,7 @@ from fastsr.workers import mapped
 
 # A key ties with the lone frame at this misfit, in noise variances, plus this share of the frame's fine detail.
 _TIE, _SLACK = 4, 0.7
+_POWER = 3  # of the misfit, by which the odds fall
 _MOST_UNEXPLAINED = 0.3  # share of a frame, past which it is worth a still of its own
 
 
@@ -50,8 +51,8 @@ def _blended(frame: LoneFrame, witnesses: list[_Witness]) -> tuple[ndarray, floa
     views, odds = [each.key.seen_from(each.place, frame) for each in witnesses], []
     for witness, view in zip(witnesses, views, strict=True):
         misfit = frame.misfit(view) - witness.key.softness * frame.detail
-        odds.append(witness.share / np.maximum(misfit, 1) ** 2)
-    weights = np.concatenate([*odds, 1 / (_TIE + _SLACK * frame.detail) ** 2])
+        odds.append(witness.share / np.maximum(misfit, 1) ** _POWER)
+    weights = np.concatenate([*odds, 1 / (_TIE + _SLACK * frame.detail) ** _POWER])
     weights /= weights.sum(0)
 
     planes = frame.restored(needed=weights[-1] > 0.5)

@@ -10,7 +10,7 @@ from fastsr.burst import mixed
 from fastsr.estimate.pyramid import resample
 from fastsr.findings import Findings, with_refined_motion
 from fastsr.job import Job
-from fastsr.model.blur import Blur
+from fastsr.model.blur import Blur, smooth
 from fastsr.model.geometry import NO_FLOW, Grid, project
 from fastsr.model.sampler import Sampler
 from fastsr.scene import Scene
@@ -19,7 +19,7 @@ from fastsr.video.lone import LoneFrame
 from fastsr.workers import mapped
 
 _FARTHEST = 6  # low-res pixels beyond its own view that a key is solved, for its neighbours' sake
-_CRISP = np.array([0, 0, 1, 0, 0]) + np.array([1, -4, 6, -4, 1]) / 100  # gives back what interpolation loses on average
+_CRISPING = np.array([1, -4, 6, -4, 1]) / 45  # about what interpolation takes away, midway between two pixels
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Key:
     @classmethod
     def solved(cls, window: range, job: Job, reach: int) -> "Key":
         """It will be shown in the frames that are less than `reach` away."""
-        scene, request, unspline = job.scene, job.scene.request, Blur(np.outer(_CRISP, _CRISP))
+        scene, request, unspline = job.scene, job.scene.request, Blur(np.ones((1, 1)))
         beyond = _overhang(scene, reach)
         grid = request.grid.padded(beyond)
         spline = np.empty((request.channels, *grid.shape), np.float32)
@@ -73,10 +73,17 @@ class Key:
         flow = _flow_on(scene, n, grid) if scene.flow else NO_FLOW
         maps = self.grid.matrix @ scene.maps[n : n + 1] @ np.linalg.inv(grid.matrix)
         view = Sampler(maps, flow, grid.shape, self.grid.shape, -0.5).sample(self.spline)[:, 0]
+        view = smooth(view, np.eye(5)[2] + _betweenness(maps[0], grid) * _CRISPING)
         ours, theirs = scene.exposure, frame.job.scene.exposure
         view *= np.float32(ours.unit * ours.gains[n] / theirs.unit)
         view += np.float32((ours.zero - theirs.zero + ours.unit * ours.offsets[n]) / theirs.unit)
         return view
+
+
+def _betweenness(matrix: ndarray, grid: Grid) -> float:
+    """0 if it takes the grid's pixels onto whole pixels, as on a tripod, and 1 if midway between them."""
+    some = np.rint(np.outer(np.linspace(0, 1, 17), grid.shape))
+    return float(np.mean(np.sin(np.pi * project(matrix, some)) ** 2))
 
 
 def _flow_on(scene: Scene, n: int, grid: Grid) -> ndarray:

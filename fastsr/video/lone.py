@@ -31,6 +31,7 @@ class LoneFrame:
         self._burst = burst = self.job.scene.cut(self.grid)
         self._operator = Operator(burst.motion, burst.frame_shape, self.grid, self.job.scene.psfs, clamp=True)
         self._to_grid, self._values = self.grid.matrix @ burst.motion.maps[0], picture(burst)
+        self._precision = self._inverse_variances()
         self.detail = self._loudness(self._values - _filtered(self._values, _TENT))
 
     def misfit(self, planes: ndarray) -> ndarray:
@@ -64,8 +65,14 @@ class LoneFrame:
 
     def _loudness(self, errors: ndarray) -> ndarray:
         """The local mean square, in noise variances."""
-        squares = np.einsum("cij,cij->ij", errors, errors) * self._burst.valid
-        return smooth(squares, _POOL) * np.float32(1 / (len(errors) * self.job.scene.noise**2))
+        return smooth(np.einsum("cij,cij->ij", errors, errors) * self._precision, _POOL) / len(errors)
+
+    def _inverse_variances(self) -> ndarray:
+        scene, burst = self.job.scene, self._burst
+        if not scene.shot:
+            return burst.valid * np.float32(scene.noise**-2)
+        luma = burst if burst.mosaic else replace(burst, planes=mixed(self._basis[:1], burst.planes))
+        return (scene.shot.weighed(luma).valid / (scene.shot.least * scene.noise**2)).astype(np.float32)
 
     def _sharpening(self) -> ndarray:
         """Low-res taps of a Wiener filter against the camera's blur, and against the spline's that enlarges."""
