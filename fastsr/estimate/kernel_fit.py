@@ -113,7 +113,7 @@ def measure(image: ndarray, burst: Burst, weights: ndarray, grid: Grid, psf: nda
     residuals = burst.planes[:1] - ShakenSampler(*layout, blur.radius + 0.5, kernels).sample(sharp)
     unshaken = ShakenSampler(*layout, blur.radius + radius + 0.5, deltas(len(kernels), 0))
     spreads = unshaken.spread_apart(residuals, weights, len(kernels))[:, 0]
-    detail = unshaken.sample(np.square(np.gradient(sharp[0])).sum(0, keepdims=True))
+    detail = unshaken.sample(sum((sharp - np.roll(sharp, 1, axis)) ** 2 for axis in (1, 2)))
     amounts = np.einsum("nij,nij->n", weights, detail[0])
     inner = np.s_[blur.radius : grid.shape[0] - blur.radius, blur.radius : grid.shape[1] - blur.radius]
     power = _power(sharp[0][inner], lattice_side(radius))

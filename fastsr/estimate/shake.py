@@ -19,7 +19,7 @@ from fastsr.estimate.shake_blind import BlindFit, pruned
 from fastsr.estimate.shake_check import looks_shaken
 from fastsr.estimate.shake_pilot import ShakenPilot
 from fastsr.model.blur import smooth
-from fastsr.model.geometry import Grid, project, shifting
+from fastsr.model.geometry import Grid, shifting
 from fastsr.model.operator import margin_for
 from fastsr.model.shake import convolved, deltas, factors, reach, resized, shaken_psfs
 from fastsr.scene import Scene
@@ -46,7 +46,7 @@ def unshaken(scene: Scene, windows: list[Grid], pilots: list[Pilot]) -> tuple[Sc
         shaken = replace(shaken, model=scene.model, flow=scene.flow)
         own = [ShakenPilot(shaken, window, margin) for window in windows]
     for left in range(S["rounds"] - 1, -1, -1):
-        shaken, paths = refined_shake(shaken, own, paths)
+        shaken, paths = refined_shake(shaken, own, paths, S['sm'])
         probe = not left and request.noise is None
         own = [
             ShakenPilot(shaken, window, margin, pilot.image, last=not left, probe=probe and pilot is own[0])
@@ -132,7 +132,8 @@ def refined_shake(
 ) -> tuple[Scene, ndarray | None]:
     """One step of the motion, the exposure and the paths, against the pilots' images. `em` takes it too."""
     view = scene.request.grid
-    alignment = Fit([pilot.comparison for pilot in pilots], at_rest(scene.maps), view).updated(fitted_model(scene))[0]
+    motion = Fit([pilot.comparison for pilot in pilots], at_rest(scene.maps), view)
+    alignment = motion.updated(fitted_model(scene))[0]
     if paths is None:
         return realigned(scene, alignment, luma_gain(scene)), None
 
@@ -149,8 +150,7 @@ def refined_shake(
     LOG.append(paths)
     if fitted_model(scene) != "given":
         # Both fits see the same shift, and only the kernel's allows for the change of kernel.
-        centre = np.mean([pilot.grid.corners for pilot in pilots], (0, 1))[None]
-        seen = project(alignment.maps @ np.linalg.inv(scene.maps), centre)[:, 0] - centre
+        seen = motion.radius * np.linalg.solve(motion.hessian[:, 2:6:3, 2:6:3], motion.gradient[:, 2:6:3, None])[..., 0]
         alignment = replace(alignment, maps=shifting(fit.shifts - seen) @ alignment.maps)
     return _with_paths(realigned(scene, alignment, luma_gain(scene)), scene.psf, paths), paths
 

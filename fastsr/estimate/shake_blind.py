@@ -16,16 +16,17 @@ from fastsr.model.geometry import Grid
 from fastsr.model.shake import ShakenSampler, deltas, reach, resized
 from fastsr.scene import Scene
 
-Q = dict(c=0.3, reg=0.003, mom=0.4, every=3, rob=30.0, r0=6, r1=8, p1=0.05, radius=10, gain=0.15)
+Q = dict(c0=0.03, cl=10, c=0.3, reg=0.003, mom=0.5, every=3, rob=30.0, r0=6, r1=8, p1=0.05, radius=10, gain=0.15)
 
 
 class BlindFit:
     """Kernels at the frames' own resolution, and how much of the frames' differences they explain."""
 
     def __init__(self, scene: Scene, windows: list[Grid]) -> None:
-        details, known = zip(*(_details(scene, window) for window in windows), strict=True)
+        radius = int(np.clip(np.divide(windows[0].shape, windows[0].scale).min() / 8, 10, 24))
+        details, known = zip(*(_details(scene, window, radius) for window in windows), strict=True)
         self._deconvolution = Deconvolution(np.array(details), np.array(known))
-        self._coarse = pruned(self._deconvolution.refined(deltas(len(scene.used), Q["radius"]), (1, 1), Q["r0"]), 1)
+        self._coarse = pruned(self._deconvolution.refined(deltas(len(scene.used), radius), (1, 1), Q["r0"], Q["c0"]), 1)
         gains = self._deconvolution.gains(self._coarse)
         # The reference is never weighed out, so its blur matters even if it is the only one.
         self.gain = float(max(gains.mean(), gains[scene.reference] / 3))
@@ -37,7 +38,7 @@ class BlindFit:
         fine = np.arange(-round(radius * max(scale)), round(radius * max(scale)) + 1)[:, None]
         down, across = (np.maximum(1 - np.abs(fine - ratio * np.arange(-radius, radius + 1)), 0) for ratio in scale)
         start = (down @ resized(self._coarse, radius) @ across.T).astype(np.float32)
-        return pruned(self._deconvolution.refined(start, scale, Q["r1"]), max(scale))
+        return pruned(self._deconvolution.refined(start, scale, Q["r1"], min(Q["c"], Q["cl"] / radius**2)), max(scale))
 
 
 def pruned(kernels: ndarray, scale: float) -> ndarray:
@@ -47,10 +48,10 @@ def pruned(kernels: ndarray, scale: float) -> ndarray:
     return kernels / kernels.sum((1, 2), keepdims=True)
 
 
-def _details(scene: Scene, window: Grid) -> tuple[ndarray, ndarray]:
+def _details(scene: Scene, window: Grid, margin: int) -> tuple[ndarray, ndarray]:
     """Each frame as the reference sees it, less its local mean, and where that is known (0 or 1)."""
     size = np.divide(window.shape, window.scale).astype(int)
-    rows, cols = (fft.next_fast_len(int(side) + Q["radius"], real=True) for side in size)
+    rows, cols = (fft.next_fast_len(int(side) + margin, real=True) for side in size)
     top, left = np.floor(window.origin) - ((rows, cols) - size) // 2
     view = Grid((top, left), (1, 1), (rows, cols))
     burst, count = scene.cut(view), len(scene.used)
@@ -71,21 +72,20 @@ class Deconvolution:
         self.details, self.known, self.shape = details, known, (details.shape[2], details.shape[3])
         self.spectra = fft.rfft2(details)
         self.frequencies = fft.fftfreq(self.shape[0]), fft.rfftfreq(self.shape[1])
-        roughness = slope_power(self.shape)
-        self.emphasis = 1 / (roughness + np.float32(Q["c"])) ** 2  # restores all but the coarsest detail
-        self.emphasis[:, 1:] *= 2  # the half spectrum stands for the whole
-        self.damping = np.float32(Q["reg"]) * roughness + np.float32(1e-6)
+        self.roughness = slope_power(self.shape)
 
-    def refined(self, kernels: ndarray, scale: tuple[float, float], rounds: int) -> ndarray:
+    def refined(self, kernels: ndarray, scale: tuple[float, float], rounds: int, knee: float) -> ndarray:
         """Alternate between the best image and the best kernels, which have `scale` taps per pixel."""
         size = kernels.shape[-1]
         taps, lags = self._waves(size // 2, scale), self._waves(size - 1, scale)
+        emphasis = 1 / (self.roughness + np.float32(knee)) ** 2
+        emphasis[:, 1:] *= 2  # the half spectrum stands for the whole
         previous = kernels
         for n in range(rounds):
             responses, image = self._solved(kernels + np.float32(Q["mom"] * (n > 1)) * (kernels - previous), taps)
             if n % Q["every"] == 1:
                 self._fill_in(fft.irfft2(responses * image, self.shape))
-            weighted = image.conj() * self.emphasis
+            weighted = image.conj() * emphasis
             couplings = (lags[0] @ (image * weighted).sum(0) @ lags[1].T).real
             pulls = (taps[0] @ (self.spectra * weighted).sum(0) @ taps[1].T).real
             previous, kernels = kernels, least_kernels(couplings.repeat(len(pulls), 0), pulls, kernels)
@@ -105,7 +105,7 @@ class Deconvolution:
         """The kernels' spectra, and that of the best image under them."""
         conjugates = taps[0].T @ (kernels @ taps[1])
         responses = conjugates.conj()
-        power = (responses * conjugates).real.sum(0) + self.damping
+        power = (responses * conjugates).real.sum(0) + np.float32(Q["reg"]) * self.roughness + np.float32(1e-6)
         return responses, (conjugates * self.spectra).sum(1, keepdims=True) / power
 
     def _waves(self, radius: int, scale: tuple[float, float]) -> list[ndarray]:
