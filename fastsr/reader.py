@@ -11,6 +11,7 @@ from fastsr.request import Request
 from fastsr_kernels import pixels
 
 NO_DEFECTS = np.empty((0, 2), int)
+_HEAVY_NOISE = 0.05  # of the contrast
 _CLIPPED_TRUST, _OUTSHONE_TRUST = 0.03, 1e-3
 
 
@@ -24,6 +25,7 @@ class Exposure:
     offsets: ndarray
     trust: ndarray  # each frame's inverse noise variance, relative to the burst's
     white: float = np.inf
+    noise: float = 0.0  # in scene values; the more there is, the more often it alone clips a pixel
     defects: ndarray = field(default_factory=lambda: NO_DEFECTS)  # (D, 2) sensor pixels to ignore, by row
 
     def __getitem__(self, frames: ndarray | list[int] | slice) -> "Exposure":
@@ -56,7 +58,8 @@ def read_planes(
     white = exposure.white - exposure.zero
     ceilings = (min(white / exposure.unit, 1e30) - exposure.offsets) / exposure.gains
     outshone = ceilings < ceilings.max() - 0.03 * abs(ceilings.max())
-    trust = np.stack([exposure.trust, np.where(outshone, _OUTSHONE_TRUST, _CLIPPED_TRUST * exposure.trust)], 1)
+    bound = min(_CLIPPED_TRUST + (exposure.noise / _HEAVY_NOISE) ** 4, 1)
+    trust = np.stack([exposure.trust, np.where(outshone, _OUTSHONE_TRUST, bound * exposure.trust)], 1)
     weights = np.empty(planes.shape[1:], np.float32)
     pixels.normalise(
         planes.reshape(*planes.shape[:2], -1),

@@ -10,23 +10,39 @@ from fastsr.estimate.pyramid import TENT, averaged
 from fastsr_kernels.align import DD, EE, LEVEL, ONE, RR
 
 _UNEVEN = 3  # ratio of the variances in light and shade from which it pays to tell them apart
+_MOST_CAUTION = 2.2
 _BLOCK = 6
 _QUIET_QUANTILE, _QUIET_RATIO = 0.25, 0.81  # a quarter of the blocks of pure noise have an rms under this many sigma
 
 
 def spatial_noise(image: ndarray, weights: ndarray, step: int = 1) -> float:
     """From the finest checker pattern in the quieter blocks. Fine texture raises it, and compression lowers it."""
-    image = np.where(weights > 0, image, np.float32(np.nan))[::step, ::step]
+    variances = _checker_variances(image[::step, ::step], weights[::step, ::step] > 0)
+    return float(np.sqrt(variances[int(_QUIET_QUANTILE * variances.size)])) / _QUIET_RATIO if variances.size else 0.0
+
+
+def caution(bursts: list[Burst], residual: float) -> float:
+    """How much harder to smooth, given the `residual` variance.
+
+    Frames with less fine grain than their residual were compressed or denoised. Their errors are alike, and so
+    average out less than white noise would.
+    """
+    each = [_checker_variances(b.planes[0, b.reference], b.valid[b.reference] > 0.1) for b in bursts]
+    variances = np.concatenate(each)
+    variances = variances[variances > 1e-6 * residual]
+    return float(np.sqrt(residual / np.median(variances)).clip(1, _MOST_CAUTION)) if variances.size else 1.0
+
+
+def _checker_variances(image: ndarray, known: ndarray) -> ndarray:
+    """Of each block, in rising order, scaled to equal the variance of white noise."""
+    image = np.where(known, image, np.float32(np.nan))
     for _ in range(2):
         image = (image[2:] - 2 * image[1:-1] + image[:-2]).T
     block = max(min(_BLOCK, *image.shape), 1)
     rows, cols = image.shape[0] // block, image.shape[1] // block
     squares = (image[: rows * block, : cols * block] ** 2).reshape(rows, block, cols, block)
     counts = np.isfinite(squares).sum((1, 3))
-    variances = np.nansum(squares, (1, 3))[counts > 0] / counts[counts > 0] / 36
-    if not variances.size:
-        return 0.0
-    return float(np.sqrt(np.sort(variances)[int(_QUIET_QUANTILE * variances.size)])) / _QUIET_RATIO
+    return np.sort(np.nansum(squares, (1, 3))[counts > 0] / counts[counts > 0] / 36)
 
 
 def residual_variances(sums: ndarray) -> ndarray:
@@ -72,4 +88,4 @@ def shot_noise(sums: ndarray, typical: float) -> ShotNoise | None:
         line = np.linalg.lstsq(weighted @ terms, weighted @ variances)[0]
         fitted = np.maximum(terms @ line, 0.02)
     ends = np.maximum(line[0] + line[1] * np.array([dim, bright]), 0.02)
-    return ShotNoise(float(line[0]), float(line[1]), float(ends.min())) if ends.max() > _UNEVEN * ends.min() else None
+    return ShotNoise(float(line[0]), float(line[1]), float(ends[0])) if ends[1] > _UNEVEN * ends[0] else None

@@ -8,7 +8,7 @@ from numpy import ndarray
 from fastsr.estimate.alignment import Fit, at_rest
 from fastsr.estimate.colour import binned_colours, decorrelated, luma_first, slope_covariance
 from fastsr.estimate.defects import where_the_scene_moved
-from fastsr.estimate.noise import residual_variances, shot_noise, spatial_noise
+from fastsr.estimate.noise import caution, residual_variances, shot_noise, spatial_noise
 from fastsr.estimate.optics import estimate_psf
 from fastsr.estimate.overview import Overview, overview
 from fastsr.estimate.pilot import Pilot
@@ -105,10 +105,10 @@ def _measured_against(scene: Scene, pilots: list[Pilot], has_features: bool) -> 
     if has_features:
         scene = realigned(scene, fit.updated(fitted_model(scene))[0], luma_gain(scene))
     sums = np.concatenate([sums.reshape(len(sums), -1, SUMS) for sums in fit.sums], 1)
-    return _with_noise(scene, sums, pilots[0].leftover)
+    return _with_noise(scene, sums, pilots)
 
 
-def _with_noise(scene: Scene, sums: ndarray, leftover: float | None) -> Scene:
+def _with_noise(scene: Scene, sums: ndarray, pilots: list[Pilot]) -> Scene:
     variances = residual_variances(sums)
     seen = np.isfinite(variances)
     if not seen.any():
@@ -117,11 +117,17 @@ def _with_noise(scene: Scene, sums: ndarray, leftover: float | None) -> Scene:
     typical = max(float(np.median(variances[seen])), floor)
     trust = np.where(seen, typical / np.maximum(variances, floor), 1)
     trust = np.where(np.abs(np.log(trust)) < 0.25, 1, trust.clip(1e-3, 4 * np.maximum(scene.exposure.gains**2, 1)))
-    scene = replace(scene, exposure=replace(scene.exposure, trust=trust))
-    if leftover is None or leftover < 0.15:
-        return scene
+    leftover, noise = pilots[0].leftover, scene.noise
+    if leftover is not None and leftover > 0.15:
+        noise = float(np.sqrt(max(typical / leftover, floor)))
     shot = None if scene.flow or typical <= floor else shot_noise(sums[trust == 1], typical)
-    return replace(scene, noise=float(np.sqrt(max(typical / leftover, floor))), shot=shot)
+    return replace(
+        scene,
+        exposure=replace(scene.exposure, trust=trust, noise=noise),
+        noise=noise,
+        shot=shot,
+        caution=1.0 if shot else caution([pilot.burst for pilot in pilots], min(typical / 0.8, noise**2)),
+    )
 
 
 def _with_blur(scene: Scene, pilots: list[Pilot]) -> Scene:

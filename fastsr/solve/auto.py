@@ -36,7 +36,7 @@ class Auto:
         data = DataTerm(problem.operator, problem.burst, weights)
         image, floor, changes = data.average(), Floor(scene), []
         prior = FilterBank(noise, scene.density, scene.blur, float(np.sqrt(np.prod(problem.grid.scale))))
-        factors = np.float32(scene.request.strength) * channel_factors(scene.energies)
+        factors = np.float32(scene.request.strength * scene.caution) * channel_factors(scene.energies)
         for stage, steps in enumerate(prior.steps + prior.steps[-1:] * _ROUNDS_FOR_RINGS):
             if stage in looks:
                 problem = problem.with_flow_refined(image)
