@@ -43,7 +43,7 @@ def _block_energies(pilot: Pilot) -> ndarray:
     burst = pilot.burst
     predicted = pilot.operator.forward(pilot.image)[0]
     known = (predicted != 0) & (burst.valid > 0)
-    rows, cols = ((size - 3) // (2 * _BLOCK) for size in burst.frame_shape)
+    rows, cols = (max(size - 3, 0) // (2 * _BLOCK) for size in burst.frame_shape)
     # The corners of a square of side 2 have one colour in a mosaic; one of two columns holds green.
     first = int(not known[:, ::2, ::2].any())
 
