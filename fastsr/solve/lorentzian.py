@@ -81,13 +81,13 @@ class MDL(_Lorentzian):
     def prepared(self, scene: Scene) -> tuple["MDL", Scene]:
         noise = input_noise(scene)
         filled = self._filled(
-            tau=noise * power_law(scene, 6, -0.3, 0, 0),
+            tau=noise * power_law(scene, 4.8, -0.8, -0.5, -0.15),
             tolerance=0.005 * noise,
             bin_width=scene.exposure.unit / _PAPER_WHITE,
         )
         tau, widths = internal(filled.tau, scene), _scene_half_widths(scene, internal(filled.bin_width, scene, 1))
         return filled._filled(
-            weight=noise * max(tau * power_law(scene, 0.38, 0.8, -0.3, 0.8), 0.15 * noise),
+            weight=noise * max(tau * power_law(scene, 0.63, 0.83, -0.2, 0.43), 0.15 * noise),
             start=max(2 * widths.min() * scene.exposure.unit, self.headroom * tau),
         ), scene
 

@@ -66,8 +66,12 @@ def input_noise(scene: Scene) -> float:
 
 
 def power_law(scene: Scene, factor: float, noise: float, scale: float, density: float) -> float:
-    """A default without units: `factor` times these powers of the noise over the frames' rms slope, of the scale,
-    and of the samples per output pixel."""
-    noisiness = min(scene.noise / np.sqrt(scene.energies[0] / len(scene.energies)), 1)
+    """A default without units, whose constants were fitted on the bursts of `bench/scenes.py`.
+
+    It is `factor` times these powers of the noise over the scene's rms slope, of the scale, and of the samples per
+    output pixel.
+    """
+    detail = scene.energies[0] / len(scene.energies) - 2 * scene.noise**2  # a slope holds two pixels' noise
+    noisiness = scene.noise / np.sqrt(max(detail, scene.noise**2 / 4))
     zoom = np.sqrt(np.prod(scene.request.grid.scale))
     return float(factor * noisiness**noise * zoom**scale * scene.density**density)
