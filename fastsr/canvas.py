@@ -25,7 +25,7 @@ class Canvas:
     def __init__(self, request: Request, dtype: np.dtype, out: Any = None, overwrite: bool = False) -> None:
         self.shape, self.dtype, self._out = output_shape(request), dtype, out
         self.path = as_path(out).absolute() if isinstance(out, str | os.PathLike) else None
-        self._tiling = Tiling(request.grid.shape)
+        self._tiling = Tiling(request)
         self.tile_count = len(self._tiling)
         if out is None:
             limits.check_memory(math.prod(self.shape) * dtype.itemsize)

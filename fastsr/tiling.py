@@ -5,12 +5,16 @@ from dataclasses import dataclass
 
 from numpy import ndarray
 
-from fastsr.model.geometry import Grid, Shape
+from fastsr.estimate.selection import MOST_USED
+from fastsr.model.geometry import Grid
 from fastsr.model.operator import margin_for
+from fastsr.request import Request
 from fastsr.scene import Scene
 
 SIDE = 576  # output pixels, at most
 HALO = 12
+_LEAST_SIDE = 96
+_WORKING_FLOATS = 100_000_000  # that one tile's solve may hold
 
 
 @dataclass(frozen=True)
@@ -46,8 +50,9 @@ class Tile:
 class Tiling:
     """A regular lattice, so that each tile is one chunk of a stored output. It may reach `beyond` the output."""
 
-    def __init__(self, shape: Shape, beyond: int = 0) -> None:
-        self._rows, self._cols = (_starts(-beyond, size + beyond) for size in shape)
+    def __init__(self, request: Request, beyond: int = 0) -> None:
+        side = _side(request)
+        self._rows, self._cols = (_starts(-beyond, size + beyond, side) for size in request.grid.shape)
         self.chunk = self._rows.step, self._cols.step
 
     def __len__(self) -> int:
@@ -59,6 +64,14 @@ class Tiling:
                 yield Tile(top, left, height, width, (above, before, below, after))
 
 
+def _side(request: Request) -> int:
+    """Smaller for many frames or channels. It ignores the machine, so that every machine gives the same pixels."""
+    count, _, _, channels = request.frames.shape
+    used = min(count, MOST_USED) if isinstance(request.motion, str) else count
+    floats = 40 + 12 * request.channels + used * (2 * channels + 8) / (request.grid.scale[0] * request.grid.scale[1])
+    return min(max(int((_WORKING_FLOATS / floats) ** 0.5), _LEAST_SIDE), SIDE)
+
+
 def _spans(starts: range) -> Iterator[tuple[int, int, int, int]]:
     """Along one axis: each tile's start and size, and its halo before and after."""
     for start in starts:
@@ -66,6 +79,6 @@ def _spans(starts: range) -> Iterator[tuple[int, int, int, int]]:
         yield start, stop - start, min(HALO, start - starts.start), min(HALO, starts.stop - stop)
 
 
-def _starts(first: int, stop: int) -> range:
-    count = -(-(stop - first) // SIDE)
+def _starts(first: int, stop: int, side: int) -> range:
+    count = -(-(stop - first) // side)
     return range(first, stop, -(-(stop - first) // count))

@@ -30,7 +30,7 @@ def check_client(client: Any) -> None:
 
 def prepared_job(request: Request, method: Method, dtype: np.dtype) -> Job:
     """Survey the scene with the same build of the kernels as its tiles will use, so that only one is compiled."""
-    with serially() if _has_a_thread_each(len(Tiling(request.grid.shape))) else nullcontext():
+    with serially() if _has_a_thread_each(len(Tiling(request))) else nullcontext():
         method, scene = method.prepared(survey(request))
     return Job(scene, method, dtype)
 

@@ -13,7 +13,9 @@ import zarr
 
 import fastsr
 from fastsr import tiling, workers
+from fastsr.io import open_frames
 from fastsr.job import Job
+from fastsr.request import Request
 from tests.bursts import burst, psnr
 
 
@@ -37,19 +39,28 @@ def threads(request, monkeypatch):
     monkeypatch.setattr(workers, "thread_count", lambda: request.param)
 
 
+def tiling_of(shape):
+    return tiling.Tiling(Request.checked(open_frames(np.broadcast_to(np.uint8(0), shape)), 1))
+
+
 def interrupt_at(count):
     return lambda done, total: done == count and signal.raise_signal(signal.SIGINT)
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (576, 577), (5, 40_000), (1153, 2000)])
+@pytest.mark.parametrize("shape", [(1, 1), (576, 577), (5, 40_001), (1153, 2000)])
 def test_tiles_cover_the_output_once_and_are_its_chunks(shape):
-    lattice, covered = tiling.Tiling(shape), np.zeros(shape, np.uint8)
+    lattice, covered = tiling_of((2, *shape)), np.zeros(shape, np.uint8)
     for tile in lattice:
         covered[tile.slices()] += 1
         assert tile.top % lattice.chunk[0] == tile.left % lattice.chunk[1] == 0
     assert (covered == 1).all()
     assert len(lattice) == len(list(lattice))
     assert max(lattice.chunk) <= tiling.SIDE
+
+
+@pytest.mark.parametrize("shape", [(200, 2000, 2000), (8, 2000, 2000, 200)])
+def test_many_frames_or_channels_get_smaller_tiles(shape):
+    assert 96 <= max(tiling_of(shape).chunk) < 250
 
 
 @pytest.mark.parametrize(

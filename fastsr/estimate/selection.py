@@ -13,6 +13,7 @@ from fastsr.estimate.search import MATCHED, Search
 from fastsr.model.geometry import Motion, shifting
 from fastsr.request import Request
 
+MOST_USED = 256  # frames, unless their motion is given
 _CANDIDATES = 3  # for reference, before settling for the best of them
 
 
@@ -112,7 +113,7 @@ def _same_but_for_noise(level: Level, reference: int) -> ndarray:
 def _spare(request: Request, level: Level, scores: ndarray, reference: int) -> ndarray:
     """The frames of a long clip that are not worth their time: the least sharp and least like the reference."""
     rows, cols = request.grid.scale
-    enough = int(np.clip(16 * rows * cols, 100, 256))
+    enough = int(np.clip(16 * rows * cols, 100, MOST_USED))
     spare = np.zeros(len(scores), bool)
     if len(scores) > enough:
         merit = np.sqrt(_slope_energy(level.smoothed())) * np.maximum(scores, 0) ** 4

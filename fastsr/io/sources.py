@@ -26,14 +26,14 @@ _DECODING_THREADS = min(4, os.cpu_count() or 1)
 
 def open_frames(source: Source, span: slice | None = None) -> Frames:
     """Open a burst. `span` picks frames of an array, stack or video, and files out of several."""
-    frames = _open(_resolve(source), _checked(span))
+    frames = _open(_resolve(source), checked_span(span))
     limits.check_frame_count("frames", len(frames))
     return frames
 
 
 def stream_frames(source: Source, span: slice | None = None) -> Iterator[np.ndarray]:
     """Yield (h, w, C) frames in order, in memory that does not grow with their number."""
-    source, span = _resolve(source), _checked(span)
+    source, span = _resolve(source), checked_span(span)
     if not isinstance(source, tuple):
         frames = _open(source, span)
         yield from map(frames.read, range(len(frames)))
@@ -46,7 +46,7 @@ def stream_frames(source: Source, span: slice | None = None) -> Iterator[np.ndar
 
 def count_frames(source: Source, span: slice | None = None) -> int:
     """How many frames `stream_frames` will yield: an estimate for videos and for folders of stacks."""
-    source, span = _resolve(source), _checked(span)
+    source, span = _resolve(source), checked_span(span)
     if not isinstance(source, tuple):
         return len(_open(source, span))
     if len(source) > 1:
@@ -91,7 +91,7 @@ def _reopen(paths: tuple[Path, ...], span: tuple[int | None, ...], stamps: tuple
     return FileFrames(paths, slice(*span))
 
 
-def _checked(span: slice | None) -> slice:
+def checked_span(span: slice | None) -> slice:
     if span is not None and not isinstance(span, slice):
         raise InputError(f"frame range: got a {type(span).__name__}; give a slice, such as slice(100, 130)")
     if span is not None and not all(isinstance(end, Integral | None) for end in (span.start, span.stop, span.step)):

@@ -57,7 +57,8 @@ def super_resolve_video(
     solver = method_for(method)
     keywords = {"motion": motion, "psf": psf, "noise": noise, "levels": levels, "strength": strength}
     clip = Clip(frames, span, scale, keywords | {"mask": mask, "cfa": cfa, "roi": roi})
-    first = clip.request(range(clip.reaches(0) + 1), 0)
+    limits.check_frame_count("frames", clip.reaches(0) + 1)
+    first = clip.request(range(1), 0)
     window = int(window or (13 if max(first.grid.scale) < 4 else 17))
     planes = (*first.grid.shape, first.channels)
     limits.check_memory(4 * _COPIES * math.prod(planes), "each frame", "pick a region with roi, or a smaller scale")

@@ -15,7 +15,7 @@ from fastsr.video.lone import LoneFrame
 from fastsr.workers import mapped
 
 # A key ties with the lone frame at this misfit, in noise variances, plus this share of the frame's fine detail.
-_TIE, _SLACK = 4, 0.7
+_TIE, _SLACK = 3, 0.2
 _POWER = 3  # of the misfit, by which the odds fall
 _MOST_UNEXPLAINED = 0.3  # share of a frame, past which it is worth a still of its own
 
@@ -42,7 +42,7 @@ def frame_between(keys: Sequence[Key], position: int) -> ndarray | None:
         pixels[tile.slices()] = frame.job.pixels(tile.cropped(planes))
         return unexplained
 
-    shares = list(mapped(fill, list(Tiling(nearest.key.job.scene.request.grid.shape))))
+    shares = list(mapped(fill, list(Tiling(nearest.key.job.scene.request))))
     return pixels if np.mean(shares) < _MOST_UNEXPLAINED else None
 
 
@@ -50,7 +50,7 @@ def _blended(frame: LoneFrame, witnesses: list[_Witness]) -> tuple[ndarray, floa
     """The planes on the frame's grid, and the share of them that came from the frame itself."""
     views, odds = [each.key.seen_from(each.place, frame) for each in witnesses], []
     for witness, view in zip(witnesses, views, strict=True):
-        misfit = frame.misfit(view) - witness.key.softness * frame.detail
+        misfit = frame.misfit(view) - 2 * witness.key.softness * frame.detail
         odds.append(witness.share / np.maximum(misfit, 1) ** _POWER)
     weights = np.concatenate([*odds, 1 / (_TIE + _SLACK * frame.detail) ** _POWER])
     weights /= weights.sum(0)

@@ -1,7 +1,7 @@
 """A clip that is read once, in order, of which only a sliding window is held."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sized
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
@@ -14,6 +14,7 @@ from fastsr.errors import InputError
 from fastsr.io import Source, count_frames, open_frames, stream_frames
 from fastsr.io.frames import ListedFrames, check_alike
 from fastsr.io.pixels import Frame
+from fastsr.io.sources import checked_span
 from fastsr.request import Request
 
 
@@ -32,15 +33,14 @@ class Clip:
         self._held: dict[int, _Held] = {}
         self._stream: Iterator[ndarray]
         self._count = self._read = 0
-        if isinstance(source, Iterator):
-            source = _listed_if_paths(source)
-        if isinstance(source, Iterator):
-            source = islice(source, *((span.start, span.stop, span.step) if span else (None,)))
+        span, source = checked_span(span), _listed_if_paths(iter(source)) if _is_stream(source) else source
+        if _is_stream(source):
+            source = _within(source, span)
             opening = open_frames(list(islice(source, 1)))
             self._stream, self.length = chain([opening.read(0).copy()], _checked(source, opening.read(0))), 0
         else:
-            opening = open_frames(source, _first_of(span))
             self._stream, self.length = stream_frames(source, span), count_frames(source, span)
+            opening = open_frames(source, slice(span.start, (span.start or 0) + 1 or None))
         self._meta, self._has_channel_axis = opening.meta, opening.has_channel_axis
 
     def reaches(self, position: int) -> int:
@@ -77,9 +77,15 @@ class Clip:
         return Request.checked(frames, self._scale, reference=window.index(reference), **keywords)
 
 
-def _first_of(span: slice | None) -> slice:
-    start = span.start or 0 if span else 0
-    return slice(start, start + 1 or None)
+def _is_stream(source: Source) -> bool:
+    """Whether its length is unknown until it has been read."""
+    return isinstance(source, Iterable) and not isinstance(source, Sized) and not hasattr(source, "shape")
+
+
+def _within(pictures: Iterator[Any], span: slice) -> Iterator[Any]:
+    if min(span.start or 0, span.stop or 0) < 0:
+        raise InputError("frame range: an iterator has no known end to count back from; count from its start")
+    return islice(pictures, span.start, span.stop, span.step)
 
 
 def _listed_if_paths(items: Iterator[Any]) -> Any:
