@@ -45,7 +45,7 @@ class EM(Parameters):
         reweightings: In each M step.
         steps: Of conjugate gradients, after each reweighting.
         refinements: Rounds on sample windows, after each of which the kernels and the motion are fitted to the image.
-        kernel_smoothness: The weight of a kernel's squared gradient, against the misfit in noise variances.
+        kernel_smoothness: The weight of a long kernel's squared gradient, against the misfit in noise variances.
     """
 
     data_weight: float | None = positive()
@@ -61,7 +61,7 @@ class EM(Parameters):
     reweightings: int = count(2)
     steps: int = count(10)
     refinements: int = count(2, least=0)
-    kernel_smoothness: float = amount(3.0)
+    kernel_smoothness: float = amount(300.0)
 
     @classmethod
     def paper(cls, white: float = 255) -> Self:

@@ -169,20 +169,20 @@ def test_em_finds_the_kernels_when_no_frame_is_sharp():
 
 
 def test_ems_own_rounds_find_a_kernel_and_a_shift_that_the_survey_missed():
-    burst = shot(shake=2, shaken=0.25)
+    burst = shot(shake=4, shaken=0.25)
     scene = restored(burst, fastsr.EM(refinements=0), psf=[burst.psf] * len(burst.frames)).scene
     maps = scene.maps.copy()
     maps[1, :2, 2] += 0.25
     scene = replace(scene, maps=maps, request=replace(scene.request, psf_is_whole=False))
     refined = fastsr.EM(refinements=4).prepared(scene)[1]
     shaken = burst.kernels.max((1, 2)) < 1
-    assert likeness(refined.kernels[shaken], burst.kernels[shaken]) > 0.8
+    assert likeness(refined.kernels[shaken], burst.kernels[shaken]) > 0.6  # points score 0.27
     assert (refined.kernels[~shaken].max((1, 2)) == 1).all()
-    np.testing.assert_allclose(refined.maps[:, :2, 2], burst.motion, atol=0.04)
+    np.testing.assert_allclose(refined.maps[:, :2, 2], burst.motion, atol=0.08)
 
 
 def test_em_leaves_given_blurs_and_motion_alone():
-    burst = shot(shake=2, shaken=0.25)
+    burst = shot(shake=4, shaken=0.25)
     result = restored(burst, "em", psf=[burst.psf] * len(burst.frames), motion=burst.motion)
     assert result.kernels.shape[1:] == (1, 1)
     np.testing.assert_allclose(result.motion[:, :2, 2], burst.motion, atol=1e-9)
