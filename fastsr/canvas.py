@@ -38,7 +38,7 @@ class Canvas:
         stamp = fingerprint(job) if self.path and format_of(self.path) is ZARR else ""
         findings, tiles = [], []
         with open_sink(out, self.shape, self.dtype, self._tiling.chunk, job.metadata, stamp) as sink:
-            for tile in self._tiling:
+            for tile in self._tiling.tiles(job.scene):
                 if sink.has(tile.top, tile.left):
                     findings.append(Findings.from_bytes(tile, sink.note(tile.top, tile.left)))
                     advance()

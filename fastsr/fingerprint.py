@@ -9,7 +9,7 @@ import numpy as np
 
 from fastsr.job import Job
 from fastsr.model.operator import margin_for
-from fastsr.tiling import HALO
+from fastsr.tiling import halo_for
 
 _STRIP = 1 << 22  # pixels read at once
 
@@ -28,7 +28,7 @@ def fingerprint(job: Job) -> str:
 
 def _pixels_in_view(job: Job) -> Iterator[np.ndarray]:
     scene, request = job.scene, job.scene.request
-    origins, (height, width) = scene.windows(request.grid.padded(margin_for(scene.psfs) + HALO + 2))
+    origins, (height, width) = scene.windows(request.grid.padded(margin_for(scene.psfs) + halo_for(scene) + 2))
     step = max(_STRIP // width, 1)
     for k, (top, left) in zip(scene.used.tolist(), origins.tolist(), strict=True):
         for row in range(top, top + height, step):

@@ -12,7 +12,6 @@ from fastsr.request import Request
 from fastsr.scene import Scene
 
 SIDE = 576  # output pixels, at most
-HALO = 12
 _LEAST_SIDE = 96
 _WORKING_FLOATS = 100_000_000  # that one tile's solve may hold
 
@@ -58,10 +57,18 @@ class Tiling:
     def __len__(self) -> int:
         return len(self._rows) * len(self._cols)
 
-    def __iter__(self) -> Iterator[Tile]:
-        for top, height, above, below in _spans(self._rows):
-            for left, width, before, after in _spans(self._cols):
-                yield Tile(top, left, height, width, (above, before, below, after))
+    def tiles(self, scene: Scene) -> list[Tile]:
+        halo = halo_for(scene) if len(self) > 1 else 0
+        return [
+            Tile(top, left, height, width, (above, before, below, after))
+            for top, height, above, below in _spans(self._rows, halo)
+            for left, width, before, after in _spans(self._cols, halo)
+        ]
+
+
+def halo_for(scene: Scene) -> int:
+    """In output pixels. The wider the blur, the farther a cut edge is felt."""
+    return min(max(round(2.75 * scene.blur**2), 12), 64)
 
 
 def _side(request: Request) -> int:
@@ -72,11 +79,11 @@ def _side(request: Request) -> int:
     return min(max(int((_WORKING_FLOATS / floats) ** 0.5), _LEAST_SIDE), SIDE)
 
 
-def _spans(starts: range) -> Iterator[tuple[int, int, int, int]]:
+def _spans(starts: range, halo: int) -> Iterator[tuple[int, int, int, int]]:
     """Along one axis: each tile's start and size, and its halo before and after."""
     for start in starts:
         stop = min(start + starts.step, starts.stop)
-        yield start, stop - start, min(HALO, start - starts.start), min(HALO, starts.stop - stop)
+        yield start, stop - start, min(halo, start - starts.start), min(halo, starts.stop - stop)
 
 
 def _starts(first: int, stop: int, side: int) -> range:

@@ -74,6 +74,8 @@ def shot_noise(sums: ndarray, typical: float) -> ShotNoise | None:
 
     Slope is fitted alongside, since edges leave residuals of their own and are often the brighter.
     """
+    if not sums.size:
+        return None
     blocks = sums.reshape(-1, sums.shape[-1])[:: sums.size // 20_000 | 1]
     blocks = blocks[blocks[:, ONE] > 0.3 * np.median(blocks[:, ONE]) + 1e-6].astype(float)
     if len(blocks) < 50:

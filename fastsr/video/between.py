@@ -34,7 +34,7 @@ def frame_between(keys: Sequence[Key], position: int) -> ndarray | None:
         return None
     witnesses = [_Witness(key, n, nearness / sum(each[2] for each in found)) for key, n, nearness in found]
     nearest = max(witnesses, key=lambda witness: witness.share)
-    pixels = np.empty_like(nearest.key.pixels)
+    scene, pixels = nearest.key.job.scene, np.empty_like(nearest.key.pixels)
 
     def fill(tile: Tile) -> float:
         frame = LoneFrame(nearest.key.job, nearest.place, tile)
@@ -42,7 +42,7 @@ def frame_between(keys: Sequence[Key], position: int) -> ndarray | None:
         pixels[tile.slices()] = frame.job.pixels(tile.cropped(planes))
         return unexplained
 
-    shares = list(mapped(fill, list(Tiling(nearest.key.job.scene.request))))
+    shares = list(mapped(fill, Tiling(scene.request).tiles(scene)))
     return pixels if np.mean(shares) < _MOST_UNEXPLAINED else None
 
 

@@ -46,7 +46,7 @@ class Key:
             spline[:, *tile.slices(beyond)] = tile.cropped(channels)
             return Findings.of(tile, solution, step=1)
 
-        findings = mapped(solve, list(Tiling(request, beyond)))
+        findings = mapped(solve, Tiling(request, beyond).tiles(scene))
         refined = replace(job, scene=with_refined_motion(scene, findings, request.region))
         return cls(window, refined, pixels[beyond:-beyond, beyond:-beyond].copy(), grid, spline)
 
@@ -57,7 +57,8 @@ class Key:
     @cached_property
     def softness(self) -> float:
         """The share of its own frame's detail that it fails to explain: large if the method does not deblur."""
-        scene, tiles = self.job.scene, list(Tiling(self.job.scene.request))
+        scene = self.job.scene
+        tiles = Tiling(scene.request).tiles(scene)
         frame = LoneFrame(self.job, scene.reference, tiles[len(tiles) // 2])
         excess = frame.misfit(self.seen_from(scene.reference, frame)).mean() - 1
         return max(float(excess / (frame.detail.mean() + 1)), 0)
