@@ -121,7 +121,7 @@ def _extremes(planes: ndarray, weights: ndarray) -> tuple[float, float, int, int
     """The least and greatest valid values, and how often they occur among how many."""
     values = planes.ravel() if weights.min() > 0 else planes[:, weights > 0].ravel()
     low, high, some = values.min(initial=np.inf), values.max(initial=-np.inf), values[::7]
-    return low, high, np.count_nonzero(some == low), np.count_nonzero(some == high), some.size
+    return low, high, int((some == low).sum()), int((some == high).sum()), some.size
 
 
 def _spread(level: Level) -> tuple[float, float, float]:

@@ -48,7 +48,7 @@ class Pilot:
     @property
     def comparison(self) -> Comparison:
         level = Level(self.burst.planes[0], self.weights, shifting(self.burst.origins))
-        return Comparison(level, self.fused, self.grid.matrix, self.operator.groups[0].sampler.border, self.motion.flow)
+        return Comparison(level, self.fused, self.grid.matrix, self.margin - 1.5, self.motion.flow)
 
     def _solved(self, data: DataTerm) -> ndarray:
         image = data.average()

@@ -8,9 +8,9 @@ from numpy import ndarray
 from fastsr.model.geometry import NO_FLOW, Shape, zooming
 from fastsr_kernels import pyramid, sampling
 
-BOX = np.float32([0, 1, 1, 0]) / 2
-BELL = np.float32([1, 3, 3, 1]) / 8
-TENT = np.float32([1, 2, 1, 0]) / 4
+BOX = np.array([0, 1, 1, 0], np.float32) / 2
+BELL = np.array([1, 3, 3, 1], np.float32) / 8
+TENT = np.array([1, 2, 1, 0], np.float32) / 4
 
 
 def averaged(values: ndarray, weights: ndarray, taps: ndarray, step: int = 1) -> tuple[ndarray, ndarray]:

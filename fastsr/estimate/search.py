@@ -42,7 +42,7 @@ class Search:
 
     def _rolled(self) -> ndarray:
         turns, centre = shifting(np.zeros((len(_ROLLS), 2))), self.view.corners.mean(0)
-        turns[:, :2, :2] = np.moveaxis([[np.cos(_ROLLS), -np.sin(_ROLLS)], [np.sin(_ROLLS), np.cos(_ROLLS)]], -1, 0)
+        turns[:, :2, :2] = np.transpose([[np.cos(_ROLLS), np.sin(_ROLLS)], [-np.sin(_ROLLS), np.cos(_ROLLS)]])
         return shifting(centre) @ turns @ shifting(-centre)
 
     def _try(self, frames: ndarray, maps: ndarray, jump: bool, at_least: float = -1) -> None:

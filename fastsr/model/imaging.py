@@ -61,4 +61,4 @@ class ImagingModel:
 def _checked(array: ArrayLike, shape: tuple[int, ...], name: str) -> ndarray:
     if np.shape(array) != shape:
         raise InputError(f"{name} has shape {np.shape(array)}, but this model takes {shape}")
-    return np.require(array, np.float32, "CAWE")
+    return np.require(array, np.float32, ["C", "A", "W", "E"])

@@ -24,7 +24,7 @@ _FOLD_TERMS = np.array(
 
 
 class Sampler:
-    """Samples through a quadratic B-spline, at `maps @ (pixel + flow)`, ignoring what falls within `border` of the edge."""
+    """Samples through a quadratic B-spline at `maps @ (pixel + flow)`. The kernels say what `border` means."""
 
     def __init__(
         self, maps: ndarray, flow: ndarray, frame_shape: tuple[int, int], grid_shape: tuple[int, int], border: float
@@ -58,4 +58,5 @@ class Sampler:
     def _bands(self) -> tuple[int, ndarray, ndarray]:
         height, threads = self.grid_shape[0], thread_count()
         band = -(-height // (threads * -(-height // (32 * threads))))
-        return band, *sampling.plan_bands(self.maps, self.flow, self.border, *self.frame_shape, height, band)
+        starts, visits = sampling.plan_bands(self.maps, self.flow, self.border, *self.frame_shape, height, band)
+        return band, starts, visits

@@ -51,7 +51,9 @@ def agreement_with_estimate(burst: Burst, predicted: ndarray, noise: float) -> n
     return _judged(burst, predicted, noise, _AGAINST_ESTIMATE)
 
 
-def _judged(burst: Burst, predicted: ndarray, noise: float, tolerances: dict[str, tuple[float, ...]]) -> ndarray:
+def _judged(
+    burst: Burst, predicted: ndarray, noise: float, tolerances: dict[str, tuple[float, float, float]]
+) -> ndarray:
     sigmas, slack, detail = tolerances["flow" if burst.motion.flow.size else "rigid"]
     weights = np.empty_like(burst.valid)
     posterior(burst.planes, predicted, burst.valid, float(sigmas * noise), slack, detail, weights)

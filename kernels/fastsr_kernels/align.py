@@ -6,8 +6,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr_kernels.jit import helper, kernel, prange
-from fastsr_kernels.pixels import HUGE
-from fastsr_kernels.simd import LANES, load, maximum, splat, store
+from fastsr_kernels.simd import HUGE, LANES, load, maximum, splat, store
 from fastsr_kernels.spline import confine, interpolate, locate
 
 # A block's weighted sums. D and R are the template's slopes down and right, and E is frame minus template.

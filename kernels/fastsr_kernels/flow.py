@@ -4,8 +4,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr_kernels.jit import helper, kernel, prange
-from fastsr_kernels.pixels import HUGE
-from fastsr_kernels.simd import LANES, load, maximum, minimum, ramp, sqrt, store
+from fastsr_kernels.simd import HUGE, LANES, load, maximum, minimum, ramp, sqrt, store
 from fastsr_kernels.spline import confine, interpolate, locate
 
 # Planes of the linear system: the data's 2 x 2 matrix and right side, and the couplings to the next pixels.

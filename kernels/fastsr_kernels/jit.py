@@ -15,11 +15,17 @@ from typing import Any
 import numba
 
 # Full fastmath would erase NaN checks.
-FLAGS: dict[str, Any] = {"fastmath": {"contract", "reassoc", "nsz", "arcp"}, "error_model": "numpy", "nogil": True}
+FLAGS: dict[str, Any] = {
+    "fastmath": {"contract", "reassoc", "nsz", "arcp"},
+    "error_model": "numpy",
+    "nogil": True,
+    "no_cfunc_wrapper": True,
+}
 
-# Numba's cache watches only a kernel's own file, so the files that kernels call into are part of its name.
+# Numba's cache watches only a kernel's own file, and as it is at the first call. So the name carries a stamp of
+# that file as it was imported, and of the files that kernels call into.
 _CALLEES = ("jit.py", "simd.py", "spline.py")
-_STAMP = zlib.crc32(b"".join(Path(__file__).with_name(name).read_bytes() for name in _CALLEES))
+_CALLEES_STAMP = zlib.crc32(b"".join(Path(__file__).with_name(name).read_bytes() for name in _CALLEES))
 _HOME_PROCESS = os.getpid()
 _HELD_BACK = ContextVar("held_back", default=False)
 
@@ -30,17 +36,19 @@ def helper(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call."""
     # Counting references to arrays costs an atomic operation a call, and only NumPy's allocators need it.
     counted = "np" in function.__code__.co_names
-    return numba.njit(**FLAGS, _nrt=counted, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
+    return numba.njit(**FLAGS | {"_nrt": counted, "no_cpython_wrapper": True}, forceinline=True)(function)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile on first use, running `prange` loops on all cores wherever that is safe."""
 
+    stamp = zlib.crc32(Path(function.__code__.co_filename).read_bytes(), _CALLEES_STAMP)
+
     @cache
     def build(parallel: bool) -> Callable[..., Any]:
         variant = FunctionType(function.__code__, function.__globals__, function.__name__)
-        variant.__qualname__ = f"{function.__name__}_{'parallel' if parallel else 'serial'}_{_STAMP:x}"
-        compiled = numba.njit(**FLAGS, parallel=parallel, no_cfunc_wrapper=True)(variant)
+        variant.__qualname__ = f"{function.__name__}_{'parallel' if parallel else 'serial'}_{stamp:x}"
+        compiled = numba.njit(**FLAGS, parallel=parallel)(variant)
         with suppress(RuntimeError):  # no folder is writable, so each process compiles
             compiled.enable_caching()
         return compiled
@@ -52,6 +60,15 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         return build(has_parallel_loop and owns_the_cores())(*arguments)
 
     return run
+
+
+@helper
+def total(partial_sums: Any) -> float:
+    """Summed in a fixed order, unlike a `prange` reduction, so that results do not depend on the thread count."""
+    result = 0.0
+    for value in partial_sums:
+        result += value
+    return result
 
 
 def owns_the_cores() -> bool:

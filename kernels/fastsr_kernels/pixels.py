@@ -4,9 +4,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr_kernels.jit import helper, kernel, prange
-from fastsr_kernels.simd import LANES, absolute, load, maximum, minimum, splat, store
-
-HUGE = 1e18  # larger values are as unusable as infinity, since their squares overflow
+from fastsr_kernels.simd import HUGE, LANES, absolute, load, maximum, minimum, splat, store
 
 
 @kernel

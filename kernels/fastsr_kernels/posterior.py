@@ -4,8 +4,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr_kernels.jit import helper, kernel, prange
-from fastsr_kernels.pixels import HUGE
-from fastsr_kernels.simd import LANES, Vector, load, maximum, splat, store
+from fastsr_kernels.simd import HUGE, LANES, Vector, load, maximum, splat, store
 
 UNJUDGED = 0.01  # samples of less weight, such as clipped ones, say nothing about their neighbours
 

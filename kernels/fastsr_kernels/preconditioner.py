@@ -3,9 +3,8 @@
 import numpy as np
 from numpy import ndarray
 
-from fastsr_kernels.jit import helper, kernel, prange
+from fastsr_kernels.jit import helper, kernel, prange, total
 from fastsr_kernels.simd import LANES, Vector, lane_sum, load, splat, store
-from fastsr_kernels.stencil import total
 
 _BAND = 32
 

@@ -3,9 +3,8 @@
 import numpy as np
 from numpy import ndarray
 
-from fastsr_kernels.jit import helper, kernel, prange
+from fastsr_kernels.jit import helper, kernel, prange, total
 from fastsr_kernels.simd import LANES, Vector, lane_sum, load, minimum, ramp, splat, sqrt, store
-from fastsr_kernels.stencil import total
 
 # Potentials of a squared difference q, at a scale s.
 QUADRATIC = 0  # q

@@ -12,11 +12,14 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES = 16
+HUGE = 1e18  # larger values are as unusable as infinity, since their squares overflow
+
+intrinsic: Callable[..., Any] = extending.intrinsic  # what it returns is callable, inside kernels
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INT = ir.IntType(32)
@@ -60,29 +63,25 @@ def _call(builder: Any, name: str, returns: Any, *arguments: Any, flags: tuple[s
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments, fastmath=flags)
 
 
-def _unary(emit: Callable[..., Any], returns: Any = _vector) -> Any:
-    def typer(_: Any, a: Any) -> Any:
-        return returns(a), lambda context, builder, _, args: emit(builder, _as_vector(context, builder, args[0], a))
+def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda context, builder, signature, args: emit(
+        builder, *(_as_vector(context, builder, *pair) for pair in zip(args, signature.args, strict=True))
+    )
 
-    return intrinsic(typer)
+
+def _unary(emit: Callable[..., Any], returns: Any = _vector) -> Any:
+    return intrinsic(lambda _, a: (returns(a), _lowering(emit)))
 
 
 def _binary(emit: Callable[..., Any]) -> Any:
-    def typer(_: Any, a: Any, b: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return emit(builder, *(_as_vector(context, builder, *pair) for pair in zip(args, (a, b), strict=True)))
-
-        return _vector(a, b), generate
-
-    return intrinsic(typer)
+    return intrinsic(lambda _, a, b: (_vector(a, b), _lowering(emit)))
 
 
 def _define(symbols: tuple[Any, ...], emit: Callable[..., Any]) -> None:
-    operation = _binary(emit)
     for symbol in symbols:
-        overload(symbol, jit_options={"forceinline": True})(
-            lambda a, b: (lambda a, b: operation(a, b)) if _vector in (a, b) else None
-        )
+        type_callable(symbol)(lambda _: lambda a, b: _vector if _vector in (a, b) else None)
+        for kinds in ((_VectorType, _VectorType), (_VectorType, types.Any), (types.Any, _VectorType)):
+            lower_builtin(symbol, *kinds)(_lowering(emit))
 
 
 def _arithmetic(instruction: str) -> Callable[..., Any]:

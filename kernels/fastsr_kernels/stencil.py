@@ -6,7 +6,7 @@ Plane t couples pixel (i, j) with the pixel `OFFSETS[t]` further on, and that pi
 import numpy as np
 from numpy import ndarray
 
-from fastsr_kernels.jit import helper, kernel, prange
+from fastsr_kernels.jit import helper, kernel, prange, total
 from fastsr_kernels.simd import LANES, Vector, lane_sum, load, slide, splat, store
 
 OFFSETS = tuple((down, right) for down in range(3) for right in range(-2, 3) if (down, right) >= (0, 0))
@@ -19,15 +19,6 @@ def apply_stencil(stencil: ndarray, factors: ndarray, images: ndarray, add: bool
     for i in prange(images.shape[1]):
         dots[i] = _apply_line(stencil, factors, images, add, out, np.int64(i))
     return total(dots)
-
-
-@helper
-def total(partial_sums: ndarray) -> float:
-    """Summed in a fixed order, so that results do not depend on the thread count."""
-    result = 0.0
-    for value in partial_sums:
-        result += value
-    return result
 
 
 @helper
