@@ -5,42 +5,23 @@ curvature is taken from the image's power spectrum, so that a step is a filter a
 Repeating the step converges on the exact constrained minimum.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy import ndarray
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
-from fastsr.burst import Burst, mixed
+from fastsr.burst import Burst
 from fastsr.model.blur import Blur
-from fastsr.model.geometry import Grid, Motion, shifting
+from fastsr.model.geometry import Grid, shifting
 from fastsr.model.shake import ShakenSampler, deltas
 from fastsr_kernels import nonnegative
 
 _MOST_TAPS = 256
-
-
-@dataclass(frozen=True)
-class KernelFit:
-    kernels: ndarray  # (N, k, k) on the grid: non-negative, of sum 1, with their centre of mass in the middle
-    shifts: ndarray  # (N, 2) in low-res pixels: what centring them took out
-
-    def moved(self, motion: Motion) -> Motion:
-        """The motion that goes with the centred kernels. It moves the reference frame too."""
-        return replace(motion, maps=shifting(self.shifts) @ motion.maps)
-
-
-def fit_kernels(
-    image: ndarray, burst: Burst, weights: ndarray, grid: Grid, psf: ndarray, kernels: ndarray, smoothness: float = 0.0
-) -> KernelFit:
-    """Improve each frame's kernel k toward the least `sum(weights * residual ** 2) + smoothness * |gradient k| ** 2`.
-
-    `image` is (C, H, W) on `grid`, `psf` is the camera's blur, and `kernels` (N, k, k) is where to start, which
-    also sets the size; `deltas` will do. Only luma is used. `shaken_psfs(psf, fit.kernels)` feeds the operator.
-    """
-    misfit = measure(image, burst, weights, grid, psf, kernels)
-    return misfit.centred(misfit.minimum(kernels, smoothness), grid.scale)
+_FAINT = 0.02  # of a kernel's largest tap
+_DAMPING = 0.002  # of the curvature along a shift by one cell, as is the next
+_SETTLED = 4e-4  # a tap with less slope stays out
 
 
 @dataclass(frozen=True)
@@ -53,31 +34,34 @@ class Misfit:
     def __add__(self, other: "Misfit") -> "Misfit":
         return Misfit(self.curvature + other.curvature, self.pull + other.pull)
 
-    def minimum(self, kernels: ndarray, smoothness: float = 0.0) -> ndarray:
-        """The best non-negative kernels of sum 1, from the `kernels` measured around."""
+    def minimum(self, kernels: ndarray, smoothness: ndarray | float = 0.0) -> ndarray:
+        """The best non-negative kernels of sum 1, from the `kernels` measured around.
+
+        `smoothness`, one number or one for each frame, weighs a kernel's squared differences.
+        """
         curvature = self._damped
-        rough = np.float32(smoothness) * slope_power((curvature.shape[1],) * 2)
+        rough = np.reshape(smoothness, (-1, 1, 1)) * slope_power((curvature.shape[1],) * 2)
         return _least(curvature + rough, _filtered(kernels, curvature) + self.pull, kernels)
 
-    def centred(self, kernels: ndarray, scale: tuple[float, float]) -> KernelFit:
-        """Moving a kernel by a fraction of a cell would blur it, so the nearest one in its effect is fitted instead."""
+    def centred(self, kernels: ndarray) -> tuple[ndarray, ndarray]:
+        """The kernels with their centres of mass in the middle, and where those were.
+
+        Moving a kernel by a fraction of a cell would blur it, so the nearest one in its effect is fitted instead.
+        """
         curvature, centres = self._damped, centres_of_mass(kernels)
         side = curvature.shape[1]
         down = np.exp(2j * np.pi * centres[:, :1] * fft.fftfreq(side))
         across = np.exp(2j * np.pi * centres[:, 1:] * fft.rfftfreq(side))
         moved = _least(curvature, _filtered(kernels, curvature * down[:, :, None] * across[:, None]), kernels)
-        return KernelFit(_balanced(moved), -centres / scale)
+        return _balanced(moved), centres
 
     @property
     def _damped(self) -> ndarray:
         """Held back where the image has no power."""
         roughness = slope_power((self.curvature.shape[1],) * 2)
         curvature = self.curvature.astype(float) + 1e-20
-        curvature += P["damp"] * (curvature * roughness).mean((1, 2), keepdims=True)
+        curvature += _DAMPING * (curvature * roughness).mean((1, 2), keepdims=True)
         return curvature
-
-
-P = {"damp": 0.002, "tol": 4e-4, "faint": 0.02}
 
 
 def _filtered(kernels: ndarray, spectra: ndarray) -> ndarray:
@@ -92,9 +76,9 @@ def _least(curvature: ndarray, pulls: ndarray, fallback: ndarray) -> ndarray:
 
 
 def least_kernels(couplings: ndarray, pulls: ndarray, fallback: ndarray) -> ndarray:
-    """The non-negative k of sum 1 with the least `k @ G @ k - 2 * pulls[n] @ k`, where G[p, q] is `couplings[n, p - q]`."""
+    """The non-negative k of sum 1 with the least `k @ G @ k - 2 * pulls[n] @ k`; G[p, q] is `couplings[n, p - q]`."""
     size = pulls.shape[-1]
-    tolerances = P["tol"] * np.ptp(couplings[:, size - 2 : size + 1, size - 2 : size + 1], axis=(1, 2))
+    tolerances = _SETTLED * np.ptp(couplings[:, size - 2 : size + 1, size - 2 : size + 1], axis=(1, 2))
     stiffness = 1e3 * np.ptp(couplings, axis=(1, 2), keepdims=True) + 1e-30  # a penalty that holds the sum at 1
     couplings, pulls = (np.add(each, stiffness, dtype=float, order="C") for each in (couplings, pulls))
     found = np.zeros(pulls.shape, np.float32)
@@ -104,24 +88,21 @@ def least_kernels(couplings: ndarray, pulls: ndarray, fallback: ndarray) -> ndar
 
 
 def measure(image: ndarray, burst: Burst, weights: ndarray, grid: Grid, psf: ndarray, kernels: ndarray) -> Misfit:
-    """The misfit around `kernels`; those of several windows add up."""
-    luma = mixed(burst.mosaic.to_camera[1:2], image) if burst.mosaic else image[:1]
-    weights = weights * burst.mosaic.sites[1] if burst.mosaic else weights
+    """`sum(weights * residual ** 2)` around `kernels`, whose size is the limit; those of several windows add up.
+
+    `burst` has one plane, `image` is (1, H, W) on `grid`, and `psf` is the camera's blur.
+    """
     blur, radius = Blur(psf), kernels.shape[-1] // 2
-    sharp, maps = blur.apply(luma), shifting(blur.shift) @ grid.matrix @ burst.motion.maps
+    sharp, maps = blur.apply(image), shifting(blur.shift) @ grid.matrix @ burst.motion.maps
     layout = (maps, burst.motion.flow, burst.frame_shape, grid.shape)
-    residuals = burst.planes[:1] - ShakenSampler(*layout, blur.radius + 0.5, kernels).sample(sharp)
+    residuals = burst.planes - ShakenSampler(*layout, blur.radius + 0.5, kernels).sample(sharp)
     unshaken = ShakenSampler(*layout, blur.radius + radius + 0.5, deltas(len(kernels), 0))
     spreads = unshaken.spread_apart(residuals, weights, len(kernels))[:, 0]
-    detail = unshaken.sample(sum((sharp - np.roll(sharp, 1, axis)) ** 2 for axis in (1, 2)))
+    detail = unshaken.sample((sharp - np.roll(sharp, 1, 1)) ** 2 + (sharp - np.roll(sharp, 1, 2)) ** 2)
     amounts = np.einsum("nij,nij->n", weights, detail[0])
     inner = np.s_[blur.radius : grid.shape[0] - blur.radius, blur.radius : grid.shape[1] - blur.radius]
-    power = _power(sharp[0][inner], lattice_side(radius))
+    power = _power(sharp[0][inner], fft.next_fast_len(max(4 * radius + 2, 16), real=True))
     return Misfit(amounts[:, None, None] * power, _correlations(spreads, sharp[0] - sharp.mean(), radius))
-
-
-def lattice_side(radius: int) -> int:
-    return fft.next_fast_len(max(4 * radius + 2, 16), real=True)
 
 
 def slope_power(shape: tuple[int, int]) -> ndarray:
@@ -138,7 +119,7 @@ def centres_of_mass(kernels: ndarray) -> ndarray:
 
 def _balanced(kernels: ndarray) -> ndarray:
     """Without the faintest taps, and with the rest tilted to put the centre of mass right."""
-    kernels = kernels * (kernels >= P["faint"] * kernels.max((1, 2), keepdims=True))
+    kernels = kernels * (kernels >= _FAINT * kernels.max((1, 2), keepdims=True))
     kernels /= kernels.sum((1, 2), keepdims=True)
     offsets = np.indices(kernels.shape[1:]) - kernels.shape[1] // 2
     moments = np.einsum("nij,aij,bij->nab", kernels, offsets, offsets) + 1e-3 * np.eye(2)

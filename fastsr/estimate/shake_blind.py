@@ -11,26 +11,32 @@ from scipy import fft
 from fastsr.estimate.flow import luma_level
 from fastsr.estimate.kernel_fit import least_kernels, slope_power
 from fastsr.estimate.pyramid import TENT, averaged
+from fastsr.estimate.shake_paths import pruned
 from fastsr.model.blur import gaussian_taps, smooth
 from fastsr.model.geometry import Grid
 from fastsr.model.shake import ShakenSampler, deltas, reach, resized
 from fastsr.scene import Scene
 
-Q = dict(c0=0.03, cl=10, c=0.3, reg=0.003, mom=0.5, every=3, rob=30.0, r0=6, r1=8, p1=0.05, radius=10, gain=0.15)
+_RADII = (10, 24)  # low-res pixels that a kernel may reach: an eighth of the window, within these
+_COARSE_ROUNDS, _FINE_ROUNDS = 6, 8
+_COARSE_KNEE, _FINE_KNEE = 0.03, 0.3  # squared slopes under which detail counts for less
+_MOMENTUM = np.float32(0.5)
+_DAMPING = np.float32(0.003)  # of the image's slopes
+_OUTLIER = 30  # times the mean misfit
 
 
 class BlindFit:
-    """Kernels at the frames' own resolution, and how much of the frames' differences they explain."""
+    """Kernels at the frames' own resolution. `gain` is by how much they lower the log of the misfit."""
 
     def __init__(self, scene: Scene, windows: list[Grid]) -> None:
-        radius = int(np.clip(np.divide(windows[0].shape, windows[0].scale).min() / 8, 10, 24))
+        radius = int(np.clip(np.divide(windows[0].shape, windows[0].scale).min() / 8, *_RADII))
         details, known = zip(*(_details(scene, window, radius) for window in windows), strict=True)
         self._deconvolution = Deconvolution(np.array(details), np.array(known))
-        self._coarse = pruned(self._deconvolution.refined(deltas(len(scene.used), radius), (1, 1), Q["r0"], Q["c0"]), 1)
+        start = deltas(len(scene.used), radius)
+        self._coarse = pruned(self._deconvolution.refined(start, (1, 1), _COARSE_ROUNDS, _COARSE_KNEE), (1, 1))
         gains = self._deconvolution.gains(self._coarse)
         # The reference is never weighed out, so its blur matters even if it is the only one.
         self.gain = float(max(gains.mean(), gains[scene.reference] / 3))
-        Q["seen"] = self.gain
 
     def paths(self, scale: tuple[float, float]) -> ndarray:
         """(N, k, k), with `scale` taps per pixel."""
@@ -38,14 +44,8 @@ class BlindFit:
         fine = np.arange(-round(radius * max(scale)), round(radius * max(scale)) + 1)[:, None]
         down, across = (np.maximum(1 - np.abs(fine - ratio * np.arange(-radius, radius + 1)), 0) for ratio in scale)
         start = (down @ resized(self._coarse, radius) @ across.T).astype(np.float32)
-        return pruned(self._deconvolution.refined(start, scale, Q["r1"], min(Q["c"], Q["cl"] / radius**2)), max(scale))
-
-
-def pruned(kernels: ndarray, scale: float) -> ndarray:
-    """Without the stray taps that fit noise: those with little mass around them."""
-    density = smooth(kernels, gaussian_taps(0.5 * scale))
-    kernels = kernels * (density >= Q["p1"] * density.max((1, 2), keepdims=True))
-    return kernels / kernels.sum((1, 2), keepdims=True)
+        knee = min(_FINE_KNEE, 10 / radius**2)  # the ends of a long path show only in coarse detail
+        return pruned(self._deconvolution.refined(start, scale, _FINE_ROUNDS, knee), scale)
 
 
 def _details(scene: Scene, window: Grid, margin: int) -> tuple[ndarray, ndarray]:
@@ -82,8 +82,8 @@ class Deconvolution:
         emphasis[:, 1:] *= 2  # the half spectrum stands for the whole
         previous = kernels
         for n in range(rounds):
-            responses, image = self._solved(kernels + np.float32(Q["mom"] * (n > 1)) * (kernels - previous), taps)
-            if n % Q["every"] == 1:
+            responses, image = self._solved(kernels + _MOMENTUM * (kernels - previous) if n > 1 else kernels, taps)
+            if n % 3 == 1:
                 self._fill_in(fft.irfft2(responses * image, self.shape))
             weighted = image.conj() * emphasis
             couplings = (lags[0] @ (image * weighted).sum(0) @ lags[1].T).real
@@ -92,20 +92,20 @@ class Deconvolution:
         return kernels
 
     def gains(self, kernels: ndarray) -> ndarray:
-        """By how much the kernels lower the log of each frame's local misfit, on average over the places with detail."""
+        """By how much the kernels lower the log of each frame's local misfit, where there is detail."""
         misfits = []
         for each in (deltas(len(kernels), 0), kernels):
             responses, image = self._solved(each, self._waves(each.shape[1] // 2, (1, 1)))
             residuals = fft.irfft2(fft.rfft2(self.details) - responses * image, self.shape)
-            misfits.append(self._local(self._local(residuals) ** 2, 3) + np.float32(1e-20))
-        votes = np.sqrt(self._local(self.details**2, 3)) * self.known
+            misfits.append(self._local(self._local(residuals, 0.7) ** 2) + np.float32(1e-20))
+        votes = np.sqrt(self._local(self.details**2)) * self.known
         return (votes * np.log(misfits[0] / misfits[1])).sum((0, 2, 3)) / (votes.sum((0, 2, 3)) + 1e-20)
 
     def _solved(self, kernels: ndarray, taps: list[ndarray]) -> tuple[ndarray, ndarray]:
         """The kernels' spectra, and that of the best image under them."""
         conjugates = taps[0].T @ (kernels @ taps[1])
         responses = conjugates.conj()
-        power = (responses * conjugates).real.sum(0) + np.float32(Q["reg"]) * self.roughness + np.float32(1e-6)
+        power = (responses * conjugates).real.sum(0) + _DAMPING * self.roughness + np.float32(1e-6)
         return responses, (conjugates * self.spectra).sum(1, keepdims=True) / power
 
     def _waves(self, radius: int, scale: tuple[float, float]) -> list[ndarray]:
@@ -119,9 +119,9 @@ class Deconvolution:
     def _fill_in(self, predicted: ndarray) -> None:
         """What is missing or moves is replaced by its prediction, and so pulls at nothing."""
         residuals = (self.details - predicted) * self.known
-        misfit = self._local(residuals**2, 3)
+        misfit = self._local(residuals**2)
         typical = float(np.vdot(misfit, self.known) / (self.known.sum() + 1e-9)) + 1e-20
-        self.spectra = fft.rfft2(predicted + residuals / (1 + (misfit / np.float32(Q["rob"] * typical)) ** 2))
+        self.spectra = fft.rfft2(predicted + residuals / (1 + (misfit / np.float32(_OUTLIER * typical)) ** 2))
 
-    def _local(self, values: ndarray, passes: int = 1) -> ndarray:
-        return smooth(values * self.known, gaussian_taps((passes / 2) ** 0.5))
+    def _local(self, values: ndarray, sigma: float = 1.2) -> ndarray:
+        return smooth(values * self.known, gaussian_taps(sigma))

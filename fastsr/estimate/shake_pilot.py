@@ -19,7 +19,9 @@ from fastsr.solve.cg import Symmetric
 from fastsr.solve.data_term import DataTerm
 from fastsr.solve.outliers import agreement_with_reference
 
-R = dict(stiff=0.005, steps=3, last=0.035, first=4)
+# Kernels fitted to a smoothed image come out too thin, and optics estimated on a rough one too narrow.
+_FOR_KERNELS, _FOR_OPTICS = 0.005, 0.035
+_COLD_STEPS, _WARM_STEPS = 4, 3
 
 
 @dataclass(frozen=True)
@@ -37,21 +39,27 @@ class ShakenComparison(Comparison):
 
 
 class ShakenPilot(Pilot):
-    """Solved with `scene.psfs`, so that it is free of shake as well as of aliasing.
+    """Solved with `scene.psfs`, so that it is free of shake as well as of aliasing."""
 
-    It is smoothed less than a steady pilot, since kernels fitted to a smoothed image come out too thin.
-    """
-
-    def __init__(self, scene: Scene, window: Grid, margin: int, start: ndarray | None = None, last: bool = False, probe: bool = False) -> None:
+    def __init__(
+        self,
+        scene: Scene,
+        window: Grid,
+        margin: int,
+        start: ndarray | None = None,
+        last: bool = False,
+        probe: bool = False,
+    ) -> None:
         self.margin, self.grid = margin, window.padded(margin)
         whole = scene.cut(self.grid)
         self.burst = burst = whole.luma
         self.weights = agreement_with_reference(whole, self.grid, scene.noise, scene.psfs) * (burst.valid > 0)
         self.operator = Operator(burst.motion, burst.frame_shape, self.grid, scene.psfs)
-        stiffness = min(R["last" if last else "stiff"] * scene.noise**2 * np.prod(window.scale) / scene.energies[0], 10)
-        self._stencil = membrane(self.grid.shape, stiffness + 1e-4)
+        noisiness = scene.noise**2 * np.prod(window.scale) / scene.energies[0]
+        stiffness = min((_FOR_OPTICS if last else _FOR_KERNELS) * noisiness, 10) + 1e-4
+        self._stencil = membrane(self.grid.shape, stiffness)
         data = DataTerm(self.operator, burst, self.weights)
-        self._preconditioner = _inverse_filter(scene, self.grid.shape, stiffness + 1e-4)
+        self._preconditioner = _inverse_filter(scene, self.grid.shape, stiffness)
         self.image = self._solved(data, start)
         self.fused = Blur(scene.psf).apply(self.image)
         self.motion = burst.motion
@@ -74,7 +82,7 @@ class ShakenPilot(Pilot):
 
     def _solved(self, data: DataTerm, start: ndarray | None = None) -> ndarray:
         image = data.average() if start is None else start.copy()
-        steps = R["first"] if start is None else R["steps"]
+        steps = _COLD_STEPS if start is None else _WARM_STEPS
         data.minimise(image, self._stencil, np.ones(1), steps, preconditioner=self._preconditioner)
         return image
 

@@ -1,6 +1,7 @@
 """K: a frame's own shake, applied after the camera's blur that all frames share."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
@@ -64,6 +65,10 @@ class ShakenPsf(ndarray):
     """A frame's whole blur, which remembers its two factors so that the operator can apply them one by one."""
 
     factors: tuple[ndarray, ndarray] | None = None  # lost by any arithmetic, as it should be
+
+    def __reduce__(self) -> Any:
+        """So that a worker process applies it the same way."""
+        return (_shaken, self.factors) if self.factors else super().__reduce__()
 
 
 def shaken_psfs(psf: ndarray, kernels: Sequence[ndarray] | ndarray) -> list[ndarray]:
