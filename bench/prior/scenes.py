@@ -59,13 +59,15 @@ def stars(rng: np.random.Generator) -> np.ndarray:
 
 
 def training_scenes(folder: Path, rng: np.random.Generator) -> list[np.ndarray]:
-    """The folder's photographs at several sizes, softened copies (as under a microscope), and synthetic scenes."""
+    """The folder's photographs at several sizes, crisper and softer copies of them, and synthetic scenes."""
     paths = sorted(folder.iterdir())
-    photographs = [photograph(path, reduction) for path in paths for reduction in (1, 1.3, 1.7, 2.2)]
-    soft = [ndimage.gaussian_filter(scene, rng.uniform(0.8, 2.5)) for scene in photographs[2::12]]
+    photographs = [photograph(path, reduction) for path in paths for reduction in (1, 1.4, 2)]
+    crisp = [2 * scene - ndimage.gaussian_filter(scene, 0.55) for scene in photographs[1::3]]
+    crisp += [scene[::2, ::2] for scene in photographs[::3]]
+    soft = [ndimage.gaussian_filter(scene, rng.uniform(0.8, 2.5)) for scene in photographs[2::9]]
     drawn = [draw(rng) for draw, count in ((dead_leaves, 10), (print_, 8), (stars, 8)) for _ in range(count)]
-    return photographs + soft + drawn
+    return photographs + crisp + soft + drawn
 
 
 def _reduced(image: Image.Image, rng: np.random.Generator) -> np.ndarray:
-    return ndimage.gaussian_filter(np.asarray(image, np.float32), FINE * rng.uniform(0.35, 0.7))[::FINE, ::FINE]
+    return ndimage.gaussian_filter(np.asarray(image, np.float32), FINE * rng.uniform(0.25, 0.6))[::FINE, ::FINE]
