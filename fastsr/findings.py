@@ -29,14 +29,16 @@ class Findings:
     tile: Tile
     origins: ndarray
     motion: Motion  # from the windows' pixels; without its flow if the posteriors are thinned
-    posteriors: ndarray  # of every `step`-th row and column
+    posteriors: ndarray  # in 255ths, of every `step`-th row and column
     changes: tuple[float, ...]
 
     @classmethod
     def of(cls, tile: Tile, solution: Solution, step: int) -> "Findings":
         burst = solution.problem.burst
-        posteriors = burst.valid[:, ::step, ::step] + np.float32(1e-30)
-        np.divide(solution.weights[:, ::step, ::step], posteriors, out=posteriors)
+        ratios = burst.valid[:, ::step, ::step] * np.float32(1 / 255.5) + np.float32(1e-30)
+        posteriors = (
+            np.divide(solution.weights[:, ::step, ::step], ratios, out=ratios).clip(0, 255, ratios).astype(np.uint8)
+        )
         motion = burst.motion if step == 1 else Motion(burst.motion.maps)
         return cls(tile, burst.origins, motion, posteriors, solution.changes)
 
@@ -60,7 +62,7 @@ class Findings:
             seen -= tile.top, tile.left
             own = ((seen >= 0) & (seen < (tile.height, tile.width))).all(1).reshape(shape)
             top, left = self.origins[n] // step
-            into[k, top : top + shape[0], left : left + shape[1]][own] = self.posteriors[n][own].clip(0, 1)
+            into[k, top : top + shape[0], left : left + shape[1]][own] = self.posteriors[n][own] / 255
 
     def paste_flow(self, scene: Scene, into: Flow) -> None:
         """Each frame's, where its map puts the tile."""
