@@ -56,7 +56,7 @@ def unshaken(scene: Scene, windows: list[Grid], pilots: list[Pilot]) -> tuple[Sc
             ShakenPilot(shaken, window, margin, pilot.image, last, probe and pilot is own[0])
             for window, pilot in zip(windows, own, strict=True)
         ]
-    return shaken, [*own]
+    return (scene, pilots) if all(psf is shaken.psf for psf in shaken.psfs) else (shaken, [*own])
 
 
 def with_camera(scene: Scene, psf: ndarray) -> Scene:
@@ -124,8 +124,7 @@ def _as_found(scene: Scene, windows: list[Grid]) -> Scene | None:
     if not fit.gain >= enough:
         return None
     camera = told[0] if told else camera_psf(estimate_optics(None), scale)
-    found = with_paths(scene, camera, snapped(fit.paths(scale), scale))
-    return None if all(psf is camera for psf in found.psfs) else found
+    return with_paths(scene, camera, snapped(fit.paths(scale), scale))
 
 
 def _rigid(scene: Scene) -> Scene:

@@ -16,6 +16,7 @@ from fastsr.model.blur import gaussian_taps, smooth
 from fastsr.model.geometry import Grid
 from fastsr.model.shake import ShakenSampler, deltas, reach, resized
 from fastsr.scene import Scene
+from fastsr_kernels.posterior import UNJUDGED
 
 _RADII = (10, 24)  # low-res pixels that a kernel may reach: an eighth of the window, within these
 _COARSE_ROUNDS, _FINE_ROUNDS = 6, 8
@@ -58,7 +59,7 @@ def _details(scene: Scene, window: Grid, margin: int) -> tuple[ndarray, ndarray]
     level = luma_level(burst)
     maps = view.matrix @ burst.motion.maps
     sampler = ShakenSampler(maps, burst.motion.flow, burst.frame_shape, view.shape, 2.5, deltas(count, 0))
-    known = (level.weights > 0.01).astype(np.float32)
+    known = (level.weights > UNJUDGED).astype(np.float32)
     sums, counts = (sampler.spread_apart(values, known, count)[:, 0] for values in (level.values[None], known[None]))
     values, known = sums / np.maximum(counts, 1e-3), (counts > 0.7).astype(np.float32)
     means, shares = averaged(values, known, TENT)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr.estimate.pilot import Pilot
+from fastsr_kernels.posterior import UNJUDGED
 
 _BLOCK = 6  # points on a side, two pixels apart
 _SLIGHT, _PLAIN = 0.035, 0.15  # natural logarithms of slope energy
@@ -42,7 +43,7 @@ def _block_energies(pilot: Pilot) -> ndarray:
     """(frames or their prediction, direction, N, blocks), summed over the same points."""
     burst = pilot.burst
     predicted = pilot.operator.forward(pilot.image)[0]
-    known = (predicted != 0) & (burst.valid > 0)
+    known = (predicted != 0) & (burst.valid > UNJUDGED)
     rows, cols = (max(size - 3, 0) // (2 * _BLOCK) for size in burst.frame_shape)
     # The corners of a square of side 2 have one colour in a mosaic; one of two columns holds green.
     first = int(not known[:, ::2, ::2].any())

@@ -1,0 +1,165 @@
+"""Shake is noticed, measured and undone; and what only resembles it is left alone."""
+
+import io
+import pickle
+from functools import cache
+
+import numpy as np
+import pytest
+from PIL import Image
+from scipy import ndimage, optimize, signal
+
+import fastsr
+from fastsr.estimate.kernel_fit import centres_of_mass, least_kernels
+from fastsr.model.geometry import Grid, Motion, shifting
+from fastsr.model.operator import Operator
+from fastsr.model.shake import factors, resized, shaken_psfs
+from tests.bursts import burst, photograph
+from tests.pictures import gain, noisy, psnr
+
+
+def shaky(scale=2, count=10, side=144, **camera):
+    return burst(scale, count, side, **{"shake": 6, "roll": 1} | camera)
+
+
+def whole_blurs(made):
+    return np.array([signal.convolve(made.psf, kernel) for kernel in made.kernels])
+
+
+@cache
+def solved(scale=2, count=10, **camera):
+    made = shaky(scale, count, **camera)
+    return made, fastsr.super_resolve(made.frames, scale, psf=made.psf, cfa=camera.get("cfa"))
+
+
+def likeness(found, true):
+    radius = max(found.shape[1], true.shape[1]) // 2
+    found, true = (resized(each, radius).reshape(len(each), -1) for each in (found, true))
+    return (found * true).sum(1) / np.linalg.norm(found, axis=1) / np.linalg.norm(true, axis=1)
+
+
+@pytest.mark.parametrize(
+    ("scale", "count", "camera"),
+    [
+        (2, 10, {}),
+        (1, 8, {"shake": 14}),
+        (3, 14, {"shaken": 0.7, "shake": 5}),
+        (2, 10, {"flicker": 0.15}),
+        (2, 12, {"colour": True, "cfa": "RGGB"}),
+    ],
+)
+def test_found_kernels_do_nearly_as_well_as_the_true_ones(scale, count, camera):
+    made, result = solved(scale, count, **camera)
+    told = fastsr.super_resolve(made.frames, scale, psf=whole_blurs(made), cfa=camera.get("cfa"))
+    assert likeness(result.kernels, made.kernels).mean() > 0.8
+    assert psnr(result.image, made.truth) > psnr(told.image, made.truth) - 2
+    assert told.noise == pytest.approx(2, rel=0.2)
+    assert result.noise == pytest.approx(2, rel=0.2)
+
+
+def test_no_frame_need_be_sharp_and_nothing_need_be_told():
+    made = shaky()
+    assert gain(fastsr.super_resolve(made.frames, 2).image, made) > 8
+
+
+def test_kernels_are_centred_distributions_and_the_motion_goes_with_them():
+    made, result = solved()
+    assert result.kernels.min() >= 0
+    np.testing.assert_allclose(result.kernels.sum((1, 2)), 1, atol=1e-5)
+    np.testing.assert_allclose(centres_of_mass(result.kernels), 0, atol=0.02)
+    middle = np.array([36, 36, 1])
+    np.testing.assert_allclose(result.motion @ middle, made.motion @ middle, atol=0.1)
+
+
+@pytest.mark.parametrize(("count", "share"), [(12, 0.5), (30, 0.01)])
+def test_steady_frames_get_a_delta_even_if_only_the_reference_shakes(count, share):
+    made, result = solved(2, count, shaken=share)
+    np.testing.assert_array_equal(result.kernels.max((1, 2)) == 1, made.kernels.max((1, 2)) > 0.999)
+
+
+def test_no_frame_is_weighed_out_for_its_blur():
+    _, result = solved(2, 12, shaken=0.5)
+    assert result.weights[:, 8:-8, 8:-8].mean((1, 2)).min() > 0.95
+
+
+def test_a_mover_leaves_no_ghost():
+    made, clean = solved()
+    frames = made.frames.copy()
+    for k in (0, 1, 2):
+        frames[k, 25:40, 20 + 4 * k : 35 + 4 * k] = 250
+    path = np.s_[46:84, 36:90]
+    image = fastsr.super_resolve(frames, 2, psf=made.psf).image
+    assert psnr(image[path], made.truth[path]) > psnr(clean.image[path], made.truth[path]) - 2.5
+
+
+def test_a_large_view_is_measured_on_windows():
+    made = fastsr.simulate(photograph()[..., 1], 1, 4, shake=12, noise=2, margin=16)
+    result = fastsr.super_resolve(made.frames, 1)
+    assert likeness(result.kernels, made.kernels).min() > 0.8
+    assert gain(result.image, made) > 8
+
+
+def test_local_motion_is_still_followed_and_blur_does_not_pass_for_it():
+    assert solved(turbulence=0.5)[1].motion.ndim == 4
+    assert solved(1, 8, shake=14)[1].motion.ndim == 3
+
+
+def compressed(frame, quality):
+    file = io.BytesIO()
+    Image.fromarray(frame).save(file, "JPEG", quality=quality)
+    return np.asarray(Image.open(file))
+
+
+LOOKALIKES = {
+    "noise": lambda: burst(noise=20).frames,
+    "aliasing": lambda: burst(3, optics=0.05).frames,
+    "flicker": lambda: burst(flicker=0.3).frames,
+    "turbulence": lambda: burst(turbulence=0.6).frames,
+    "uneven noise": lambda: noisy(burst().frames, np.array([0, 25, 0, 12, 25, 0, 0, 6])[:, None, None]),
+    "uneven jpeg": lambda: np.array([*map(compressed, burst().frames, (95, 40, 60, 95, 30, 80, 95, 50))]),
+    "brackets": lambda: (burst().frames * np.geomspace(0.3, 2, 8)[:, None, None]).clip(0, 255).astype(np.uint8),
+    "soft lens": lambda: ndimage.gaussian_filter(burst().frames, 1.5, axes=(1, 2)),
+}
+
+
+@pytest.mark.parametrize("name", LOOKALIKES)
+def test_a_steady_burst_gets_no_kernels(name):
+    assert fastsr.super_resolve(LOOKALIKES[name](), 2).scene.kernels is None
+
+
+def test_a_whole_blur_is_used_as_given():
+    made = shaky()
+    scene = fastsr.super_resolve(made.frames, 2, psf=whole_blurs(made)).scene
+    assert scene.kernels is None
+    np.testing.assert_allclose(scene.psfs, whole_blurs(made), atol=1e-7)
+
+
+@pytest.mark.parametrize("clamp", [False, True])
+def test_the_factored_operator_is_the_whole_one_and_has_its_transpose(clamp):
+    made, rng = shaky(shaken=0.6), np.random.default_rng(0)
+    layout = Motion(shifting(rng.uniform(-2, 2, (10, 2)))), (72, 72), Grid((0, 0), (2, 2), (144, 144)).padded(24)
+    factored = Operator(*layout, shaken_psfs(made.psf, made.kernels), clamp)
+    image = np.float32(photograph()[:192, :192, :2].transpose(2, 0, 1).copy())
+    frames = rng.random((2, 10, 72, 72), np.float32)
+    assert np.std(factored.forward(image) - Operator(*layout, [*whole_blurs(made)], clamp).forward(image)) < 0.3
+    assert np.vdot(factored.forward(image), frames) == pytest.approx(np.vdot(image, factored.adjoint(frames)), rel=1e-4)
+
+
+def test_a_worker_process_receives_the_factors():
+    made = shaky()
+    first, second = pickle.loads(pickle.dumps(shaken_psfs(made.psf, made.kernels[:2])))
+    assert factors(first)[0] is factors(second)[0]
+    np.testing.assert_allclose(resized(factors(first)[1], made.kernels.shape[1] // 2), made.kernels[0])
+
+
+def test_the_kernel_solver_agrees_with_scipy():
+    rng = np.random.default_rng(0)
+    image = ndimage.gaussian_filter(rng.normal(size=(16, 16)), 0.7, mode="wrap")
+    design = np.array([np.roll(image, tap, (0, 1)).ravel() for tap in np.ndindex(5, 5)]).T
+    target = design @ rng.dirichlet(np.full(25, 0.2)) + rng.normal(0, 0.1, 256)
+    lags = np.arange(-4, 5)
+    couplings = np.array([[np.vdot(image, np.roll(image, (i, j), (0, 1))) for j in lags] for i in lags])
+    found = least_kernels(couplings[None], (target @ design).reshape(1, 5, 5), np.zeros((1, 5, 5)))
+    expected = optimize.nnls(np.vstack([design, np.full(25, 1e4)]), np.append(target, 1e4))[0]
+    assert (expected == 0).any()
+    np.testing.assert_allclose(found.ravel(), expected, atol=3e-3)
