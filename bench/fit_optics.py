@@ -115,7 +115,7 @@ def gradients(weights, edges, layers, slope):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("root", type=Path)
-    parser.add_argument("--bursts", type=int, default=16000)
+    parser.add_argument("--bursts", type=int, default=15000)
     args = parser.parse_args()
     rng = np.random.default_rng(0)
     data = gather(training_scenes(args.root, rng), args.bursts, rng)

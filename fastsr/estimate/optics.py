@@ -9,7 +9,7 @@ PIXEL_VARIANCE = 1 / 12  # of the blur by a sensor pixel's area
 LEVEL_FEATURES = 2
 _TYPICAL_OPTICS = 0.3
 _FOUND, _UNDONE = (0, 0.65, 1.5), (0, 0.65, 1.1)  # undoing all of a wide blur rings, even when its width is right
-_SURE = 2  # log odds
+_SURE = 0.75  # log odds, beyond those that the fit already asks of a yes
 
 
 def camera_psf(optics: float, scale: tuple[float, float]) -> np.ndarray:
