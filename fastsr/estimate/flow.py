@@ -45,10 +45,11 @@ def local_motion_share(comparisons: list[Comparison], alignment: Alignment) -> f
         for both, a, b in ((DD, D, D), (DR, D, R), (RR, R, R), (DE, D, E), (RE, R, E), (EE, E, E))
     )
     texture = dd + rr + 1e-20
+    usual = texture.sum() / max(texture.size, 1)
     dd, rr = dd + 0.02 * texture, rr + 0.02 * texture
     explained = (rr * de**2 - 2 * dr * de * re + dd * re**2) / (dd * rr - dr**2)
     textured = texture > 4 * (ee - explained)
-    moved = textured & (explained > 0.7 * ee) & (explained > 0.5 * _NOTICEABLE**2 * (texture + 0.2 * texture.mean()))
+    moved = textured & (explained > 0.7 * ee) & (explained > 0.5 * _NOTICEABLE**2 * (texture + 0.2 * usual))
     return float(max(moved.sum() - len(frames), 0) / max(textured.sum(), 20))  # one a frame may be a defect
 
 

@@ -27,6 +27,7 @@ class Overview:
     exposure: Exposure  # with every gain 1
     limits: tuple[float, float]  # see `Scene`
     glows: bool
+    extremes: tuple[float, float]  # the least and greatest scene values
 
 
 def overview(request: Request) -> Overview:
@@ -52,7 +53,13 @@ def overview(request: Request) -> Overview:
     level.values[:] *= np.float32(1 / contrast)
     glows = bool(high - middle > _SPARSE * (middle - low))
     limits = (float(low if glows else black) / contrast, float(white) / contrast)
-    return Overview(level, replace(exposure, unit=float(rough * contrast)), limits, glows)
+    return Overview(
+        level,
+        replace(exposure, unit=float(rough * contrast)),
+        limits,
+        glows,
+        (float(low / contrast), float(high / contrast)),
+    )
 
 
 def _binned(request: Request, region: tuple[int, int, int, int], exposure: Exposure) -> tuple[Level, ndarray]:
@@ -114,7 +121,7 @@ def _rough_units(request: Request) -> tuple[float, float]:
     if not values.size:
         return 0.0, 1.0
     zero, spread = np.median(values), np.median(np.abs(values))
-    return float(zero) * (request.frames.dtype != np.float32), float(spread) or 1.0
+    return float(zero) * (request.frames.dtype != np.float32), max(float(spread), 1.0)
 
 
 def _extremes(planes: ndarray, weights: ndarray) -> tuple[float, float, int, int, int]:

@@ -16,7 +16,8 @@ _LOCAL_MOTION = 0.008  # share of the blocks that must move on their own to be w
 def registered(scene: Scene, selection: Selection, windows: list[Grid]) -> Scene:
     """On the overview's levels, then on the windows' own pixels; with dense flow where one homography is too poor."""
     if len(scene.used) == 1 or not selection.has_features:
-        return scene if scene.model == "given" else replace(scene, maps=shifting(np.zeros((len(scene.used), 2))))
+        still = replace(scene, model="translation", maps=shifting(np.zeros((len(scene.used), 2))))
+        return scene if scene.model == "given" else still
     view, model, reference, alignment = scene.request.grid, fitted_model(scene), scene.reference, selection.alignment
     if model == "given":
         alignment = alignment.anchored(reference)

@@ -96,7 +96,7 @@ def _best_shifts(comparison: Comparison, alignment: Alignment) -> ndarray:
         for values, weights in ((warped, shared), (comparison.level.values, comparison.level.weights))
     )
     cross = template * frames.conj()
-    surfaces = np.fft.irfft2(cross / (np.abs(cross) ** 0.6 + 1e-20), padded)
+    surfaces = np.fft.irfft2(cross * (np.abs(cross) + 1e-20) ** -0.6, padded)
     peaks = np.transpose(np.unravel_index(surfaces.reshape(len(surfaces), -1).argmax(1), padded))
     return (peaks + np.array(padded) // 2) % padded - np.array(padded) // 2
 

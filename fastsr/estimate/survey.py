@@ -9,7 +9,7 @@ from fastsr.estimate.alignment import Fit, at_rest
 from fastsr.estimate.colour import binned_colours, decorrelated, luma_first, slope_covariance
 from fastsr.estimate.defects import where_the_scene_moved
 from fastsr.estimate.noise import caution, residual_variances, shot_noise, spatial_noise
-from fastsr.estimate.optics import estimate_psf
+from fastsr.estimate.optics import blurred_in_linear_light, estimate_psf
 from fastsr.estimate.overview import Overview, overview
 from fastsr.estimate.pilot import Pilot
 from fastsr.estimate.registration import fitted_model, luma_gain, realigned, registered
@@ -38,7 +38,7 @@ def survey(request: Request) -> Scene:
     if not scene.psfs and _misweighed(scene, measured):
         pilots = _pilots(measured, windows)
         measured = _measured_against(replace(measured, model=scene.model), pilots, selection.has_features)
-    return _with_blur(measured, pilots)
+    return _with_blur(_with_curve(measured, pilots, *seen.extremes), pilots)
 
 
 def _pilots(scene: Scene, windows: list[Grid]) -> list[Pilot]:
@@ -98,10 +98,10 @@ def _least_noise(scene: Scene) -> float:
 def _measured_against(scene: Scene, pilots: list[Pilot], has_features: bool) -> Scene:
     """Motion, exposure and noise, from each frame's residual against the pilots."""
     if len(scene.used) == 1:
-        return replace(scene, model="given" if scene.model == "given" else "translation")
+        return scene
     fit = Fit([pilot.comparison for pilot in pilots], at_rest(scene.maps), scene.request.grid)
     if scene.model == "auto":
-        scene = replace(scene, model=fit.simplest_model() if has_features else "translation")
+        scene = replace(scene, model=fit.simplest_model())
     if has_features:
         scene = realigned(scene, fit.updated(fitted_model(scene))[0], luma_gain(scene))
     sums = np.concatenate([sums.reshape(len(sums), -1, SUMS) for sums in fit.sums], 1)
@@ -128,6 +128,19 @@ def _with_noise(scene: Scene, sums: ndarray, pilots: list[Pilot]) -> Scene:
         shot=shot,
         caution=1.0 if shot else caution([pilot.burst for pilot in pilots], min(typical / 0.8, noise**2)),
     )
+
+
+def _with_curve(scene: Scene, pilots: list[Pilot], low: float, high: float) -> Scene:
+    """The brightest value stands in for white: the curve is nearly a power, so its scale hardly matters."""
+    zero, unit = scene.exposure.zero, scene.exposure.unit
+    white = zero + unit * high
+    if scene.request.cfa or not -0.05 * white < zero + unit * low < 0.5 * white:
+        return scene
+    zero, unit = float(zero / white), float(unit / white)
+    per_luma = unit / luma_gain(scene)
+    fused = [zero + per_luma * pilot.interior for pilot in pilots]
+    bent = blurred_in_linear_light(fused, scene.request.grid.scale, scene.noise * per_luma, scene.density)
+    return replace(scene, srgb=(zero, unit)) if bent else scene
 
 
 def _with_blur(scene: Scene, pilots: list[Pilot]) -> Scene:

@@ -8,6 +8,7 @@ from fastsr.scene import Scene
 from fastsr.solve.data_term import DataTerm, predict
 from fastsr.solve.filter_bank import FilterBank, channel_factors
 from fastsr.solve.floor import Floor
+from fastsr.solve.linear_light import as_if_blurred_after_the_curve
 from fastsr.solve.outliers import agreement_with_estimate, agreement_with_reference
 from fastsr.solve.problem import Problem, Solution
 
@@ -43,6 +44,8 @@ class Auto:
                 weights = agreement_with_estimate(problem.burst, predict(problem.operator, problem.burst, image), noise)
                 weights *= verdict
                 data = DataTerm(problem.operator, problem.burst, weights)
+            if stage and scene.srgb:
+                data = data.with_frames(as_if_blurred_after_the_curve(problem, image))
             stencil = prior.stencil(image, stage, data.coverage)
             pull = floor.hold_up(image, stencil, factors)
             preconditioner = prior.preconditioner(stencil, factors, stage, data.coverage)
