@@ -116,6 +116,8 @@ def _as_told(scene: Scene) -> Scene | None:
 def _as_found(scene: Scene, windows: list[Grid]) -> Scene | None:
     told, scale, rigid = scene.request.psfs, scene.request.grid.scale, _rigid(scene)
     enough = _WORTHWHILE / 2 if told else _WORTHWHILE  # an estimated PSF takes up a slight shake by itself
+    if rigid is not scene:
+        enough = 2 * _WORTHWHILE  # what flow leaves misaligned also passes for blur
     fit = BlindFit(rigid, windows)
     if fit.gain >= _DOMINANT:
         scene = rigid

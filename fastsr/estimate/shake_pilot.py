@@ -55,7 +55,9 @@ class ShakenPilot(Pilot):
         self.burst = burst = whole.luma
         self.weights = agreement_with_reference(whole, self.grid, scene.noise, scene.psfs) * (burst.valid > 0)
         self.operator = Operator(burst.motion, burst.frame_shape, self.grid, scene.psfs)
-        noisiness = scene.noise**2 * np.prod(window.scale) / scene.energies[0]
+        # The scene's own slope energy is the reference frame's, which its shake lowers.
+        energy = self._slope_energy(Blur(scene.psf).apply(start)) if last and start is not None else scene.energies[0]
+        noisiness = scene.noise**2 * np.prod(window.scale) / energy
         stiffness = min((_FOR_OPTICS if last else _FOR_KERNELS) * noisiness, 10) + 1e-4
         self._stencil = membrane(self.grid.shape, stiffness)
         data = DataTerm(self.operator, burst, self.weights)
@@ -79,6 +81,12 @@ class ShakenPilot(Pilot):
                 to_template = to_grid @ np.linalg.inv(self.burst.motion.maps[k])
                 parts[k] = replace(common[k : k + 1], template=template, to_template=to_template, border=sampler.border)
         return ShakenComparison(**vars(common), parts=tuple(parts[k] for k in sorted(parts)))
+
+    def _slope_energy(self, image: ndarray) -> float:
+        """From one low-res pixel to the next."""
+        inner, step = image[0, self.margin : -self.margin, self.margin : -self.margin], round(max(self.grid.scale))
+        slopes = (np.square(each[step:] - each[:-step]) for each in (inner, inner.T))
+        return sum(float(each.sum()) for each in slopes) / (2 * inner.size) + 1e-12
 
     def _solved(self, data: DataTerm, start: ndarray | None = None) -> ndarray:
         image = data.average() if start is None else start.copy()
