@@ -11,6 +11,7 @@ from fastsr.request import Request
 from fastsr_kernels import pixels
 
 NO_DEFECTS = np.empty((0, 2), int)
+_BRACKET = 1.15  # ratio of gains
 _HEAVY_NOISE = 0.05  # of the contrast
 _CLIPPED_TRUST, _OUTSHONE_TRUST = 0.03, 1e-3
 
@@ -27,6 +28,16 @@ class Exposure:
     white: float = np.inf
     noise: float = 0.0  # in scene values; the more there is, the more often it alone clips a pixel
     defects: ndarray = field(default_factory=lambda: NO_DEFECTS)  # (D, 2) sensor pixels to ignore, by row
+
+    @property
+    def ceilings(self) -> ndarray:
+        """The scene value at which each frame clips."""
+        return (min((self.white - self.zero) / self.unit, 1e30) - self.offsets) / self.gains
+
+    @property
+    def outshone(self) -> ndarray:
+        """The frames that clip well before another does."""
+        return (self.gains > _BRACKET * self.gains.min()) & (self.ceilings < self.ceilings.max())
 
     def __getitem__(self, frames: ndarray | list[int] | slice) -> "Exposure":
         return replace(self, gains=self.gains[frames], offsets=self.offsets[frames], trust=self.trust[frames])
@@ -56,10 +67,8 @@ def read_planes(
 
     # A clipped pixel is only a bound, which rings if fitted, and is worthless where another frame sees beyond it.
     white = exposure.white - exposure.zero
-    ceilings = (min(white / exposure.unit, 1e30) - exposure.offsets) / exposure.gains
-    outshone = ceilings < ceilings.max() - 0.03 * abs(ceilings.max())
     bound = min(_CLIPPED_TRUST + (exposure.noise / _HEAVY_NOISE) ** 4, 1)
-    trust = np.stack([exposure.trust, np.where(outshone, _OUTSHONE_TRUST, bound * exposure.trust)], 1)
+    trust = np.stack([exposure.trust, np.where(exposure.outshone, _OUTSHONE_TRUST, bound * exposure.trust)], 1)
     weights = np.empty(planes.shape[1:], np.float32)
     pixels.normalise(
         planes.reshape(*planes.shape[:2], -1),

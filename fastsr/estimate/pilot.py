@@ -12,6 +12,7 @@ from fastsr.model.operator import Operator, margin_for
 from fastsr.scene import Scene
 from fastsr.solve.data_term import DataTerm
 from fastsr.solve.outliers import agreement_with_reference
+from fastsr_kernels.membrane import add_membrane
 from fastsr_kernels.stencil import OFFSETS
 
 _NARROW_BLUR = 0.25  # low-res pixels: no camera is sharper
@@ -79,8 +80,5 @@ class Pilot:
 def membrane(shape: Shape, weight: float) -> ndarray:
     """The stencil of `weight` times the squared first differences, down and across."""
     stencil = np.zeros((len(OFFSETS), *shape), np.float32)
-    stencil[OFFSETS.index((0, 1)), :, :-1] = stencil[OFFSETS.index((1, 0)), :-1] = -weight
-    stencil[0] = 4 * weight
-    stencil[0, [0, -1]] -= weight
-    stencil[0, :, [0, -1]] -= weight
+    add_membrane(np.zeros(shape, np.float32), 1.0, float(weight), stencil)
     return stencil

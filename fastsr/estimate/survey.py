@@ -38,6 +38,8 @@ def survey(request: Request) -> Scene:
     if not scene.psfs and _misweighed(scene, measured):
         pilots = _pilots(measured, windows)
         measured = _measured_against(replace(measured, model=scene.model), pilots, selection.has_features)
+    if measured.exposure.outshone[measured.reference]:  # darker frames give back the reference's highlights
+        measured = replace(measured, limits=(measured.limits[0], float(measured.exposure.ceilings.max())))
     return _with_blur(_with_curve(measured, pilots, *seen.extremes), pilots)
 
 

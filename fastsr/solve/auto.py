@@ -11,9 +11,12 @@ from fastsr.solve.floor import Floor
 from fastsr.solve.linear_light import as_if_blurred_after_the_curve
 from fastsr.solve.outliers import agreement_with_estimate, agreement_with_reference
 from fastsr.solve.problem import Problem, Solution
+from fastsr_kernels.membrane import add_membrane
 
 _CLEAN = 0.998  # share of the weight kept, above which a second look would find nothing
 _ROUNDS_FOR_RINGS = 10  # extra, at most
+# Where most samples were rejected or clipped the rest are suspect too, so a little smoothing spares no edge.
+_THIN, _GUARD = 0.4, 0.004
 _SETTLED = 1e-4  # fall in cost per pixel, in noise variances, under which a CG step is the round's last
 
 
@@ -47,6 +50,7 @@ class Auto:
             if stage and scene.srgb:
                 data = data.with_frames(as_if_blurred_after_the_curve(problem, image))
             stencil = prior.stencil(image, stage, data.coverage)
+            add_membrane(data.coverage, _THIN * scene.density, _GUARD, stencil)
             pull = floor.hold_up(image, stencil, factors)
             preconditioner = prior.preconditioner(stencil, factors, stage, data.coverage)
             fallen = data.minimise(image, stencil, factors, effort * steps, _SETTLED * noise**2, pull, preconditioner)

@@ -15,9 +15,9 @@ from fastsr_kernels.posterior import UNJUDGED, posterior
 _UNSPLINE = np.array([-0.25, 1.5, -0.25])  # undoes spreading and then sampling
 _TENT = np.array([0.25, 0.5, 0.25])
 
-# The kernel's (noise, slack, detail). Flow can bend a wrong match into a plausible one, so it is judged harder.
-_AGAINST_REFERENCE = {"rigid": (1.5, 0.03, 0.0), "flow": (0.6, 0.012, 0.0)}
-_AGAINST_ESTIMATE = {"rigid": (2.0, 0.02, 0.3), "flow": (1.3, 0.008, 0.3)}
+# The kernel's (noise, slack, detail, cut). Flow can bend a wrong match into a plausible one, so it is judged harder.
+_AGAINST_REFERENCE = {"rigid": (1.5, 0.03, 0.0, 0.2), "flow": (0.6, 0.012, 0.0, 0.0)}
+_AGAINST_ESTIMATE = {"rigid": (2.0, 0.02, 0.3, 0.25), "flow": (1.3, 0.008, 0.3, 0.02)}
 
 
 def agreement_with_reference(burst: Burst, grid: Grid, noise: float, psfs: Sequence[ndarray] = ()) -> ndarray:
@@ -29,11 +29,11 @@ def agreement_with_reference(burst: Burst, grid: Grid, noise: float, psfs: Seque
     top, left = np.floor(grid.origin) - 3
     view = Grid((top, left), (1, 1), (int(size[0]), int(size[1])))
     own = burst.only([burst.reference])
-    sampler = Sampler(view.matrix @ own.motion.maps, own.motion.flow, burst.frame_shape, view.shape, 0.5)
-    known = (own.valid > UNJUDGED).astype(np.float32)
+    to_view = Sampler(view.matrix @ own.motion.maps, own.motion.flow, burst.frame_shape, view.shape, 0.5)
+    known = (own.valid > 0).astype(np.float32)
     masks = [known * sites for sites in burst.mosaic.sites] if burst.mosaic else [known]
     sums, counts = (
-        np.concatenate([sampler.spread(values, mask) for mask in masks]) for values in (own.planes, known[None])
+        np.concatenate([to_view.spread(values, mask) for mask in masks]) for values in (own.planes, known[None])
     )
     if burst.mosaic:
         sums, counts = smooth(sums, _TENT), smooth(counts, _TENT)
@@ -41,6 +41,10 @@ def agreement_with_reference(burst: Burst, grid: Grid, noise: float, psfs: Seque
     template[:, [0, 1, -2, -1]] = template[:, :, [0, 1, -2, -1]] = np.nan
     sampler = Sampler(view.matrix @ burst.motion.maps, burst.motion.flow, burst.frame_shape, view.shape, -0.5)
     predicted = burst.as_recorded(sampler.sample(smooth(template, _UNSPLINE)))
+    if (outshone := ((own.valid > 0) & (own.valid < UNJUDGED)).astype(np.float32)).any():
+        # Where the reference is clipped and a darker frame is not, it only says that the scene is at least so bright.
+        bounded = sampler.sample(smooth(to_view.spread(outshone[None]), _TENT))[0] > 0.02
+        predicted[:, bounded & (burst.planes[0] > predicted[0])] = np.nan
     if any(psf is not psfs[0] for psf in psfs):
         burst, predicted = cross_blurred(burst, predicted, psfs, grid.scale)
     return _judged(burst, predicted, noise, _AGAINST_REFERENCE)
@@ -52,10 +56,10 @@ def agreement_with_estimate(burst: Burst, predicted: ndarray, noise: float) -> n
 
 
 def _judged(
-    burst: Burst, predicted: ndarray, noise: float, tolerances: dict[str, tuple[float, float, float]]
+    burst: Burst, predicted: ndarray, noise: float, tolerances: dict[str, tuple[float, float, float, float]]
 ) -> ndarray:
-    sigmas, slack, detail = tolerances["flow" if burst.motion.flow.size else "rigid"]
+    sigmas, *others = tolerances["flow" if burst.motion.flow.size else "rigid"]
     weights = np.empty_like(burst.valid)
-    posterior(burst.planes, predicted, burst.valid, float(sigmas * noise), slack, detail, weights)
+    posterior(burst.planes, predicted, burst.valid, float(sigmas * noise), *others, weights)
     weights[burst.reference] = burst.valid[burst.reference]
     return weights

@@ -11,16 +11,24 @@ UNJUDGED = 0.01  # samples of less weight, such as clipped ones, say nothing abo
 
 @kernel
 def posterior(
-    observed: ndarray, predicted: ndarray, valid: ndarray, noise: float, slack: float, detail: float, out: ndarray
+    observed: ndarray,
+    predicted: ndarray,
+    valid: ndarray,
+    noise: float,
+    slack: float,
+    detail: float,
+    cut: float,
+    out: ndarray,
 ) -> None:
     """Fill `out` (N, h, w) with `valid` times the chance of being an inlier. `predicted` (C, N, h, w) is overwritten.
 
     The misfit is the smoothed residual squared, plus `detail` times the raw one. It is measured against
     `noise` squared plus `slack` times the prediction's squared slope, then pooled over 5 x 5.
+    Chances under `cut` become zero: where nothing else is known, even a faint sample would be fitted.
     Nothing is held against a sample whose prediction is NaN.
     """
     for k in prange(len(out)):
-        _judge_frame(observed, predicted, valid, noise, slack, detail, out, np.int64(k))
+        _judge_frame(observed, predicted, valid, noise, slack, detail, cut, out, np.int64(k))
 
 
 @helper
@@ -36,6 +44,7 @@ def _judge_frame(
     noise: float,
     slack: float,
     detail: float,
+    cut: float,
     out: ndarray,
     k: int,
 ) -> None:
@@ -76,4 +85,6 @@ def _judge_frame(
         for j in range(0, width, LANES):
             pooled = (_smooth_line(predicted, 0, k, i, j - 1) + _smooth_line(predicted, 0, k, i, j + 1)) * 0.125
             pooled *= pooled
-            store(out, (k, i, j), load(valid, (k, i, j)) / (1 + pooled * pooled))
+            store(
+                out, (k, i, j), load(valid, (k, i, j)) * maximum(1 / (1 + pooled * pooled) - cut, 0) * (1 / (1 - cut))
+            )

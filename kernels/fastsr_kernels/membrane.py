@@ -1,0 +1,29 @@
+"""The plainest prior: squared first differences, down and across."""
+
+from numpy import ndarray
+
+from fastsr_kernels.jit import helper, kernel
+from fastsr_kernels.simd import LANES, Vector, load, maximum, ramp, store
+
+CENTRE, BESIDE, BELOW = 0, 1, 5  # planes of a stencil
+
+
+@kernel
+def add_membrane(coverage: ndarray, enough: float, weight: float, stencil: ndarray) -> None:
+    """Add the prior to `stencil`, with a `weight` that fades to nothing as `coverage` rises to `enough`."""
+    height, width = coverage.shape
+    for i in range(height):
+        for j in range(0, width, LANES):
+            here, column = _faded(coverage, enough, weight, i, j), ramp(j)
+            beside, below = here * (column < width - 1), here * (i < height - 1)
+            before = _faded(coverage, enough, weight, i, j - 1) * (column > 0)
+            above = _faded(coverage, enough, weight, i - 1, j) * (i > 0)
+            store(stencil, (CENTRE, i, j), load(stencil, (CENTRE, i, j)) + beside + below + before + above)
+            store(stencil, (BESIDE, i, j), load(stencil, (BESIDE, i, j)) - beside)
+            store(stencil, (BELOW, i, j), load(stencil, (BELOW, i, j)) - below)
+
+
+@helper
+def _faded(coverage: ndarray, enough: float, weight: float, i: int, j: int) -> Vector:
+    lack = maximum(1 - load(coverage, (i, j)) * (1 / enough), 0)
+    return weight * lack * lack
