@@ -50,7 +50,9 @@ def among_the_files(made, tmp_path, monkeypatch):
     """Whatever cluster an example names, it gets one in this process."""
 
     def local_client(*_, client=distributed.Client, **__):
-        return client(n_workers=1, threads_per_worker=1, processes=False, host="127.0.0.1", dashboard_address=None)
+        return client(
+            n_workers=1, threads_per_worker=1, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None
+        )
 
     monkeypatch.setattr(distributed, "Client", local_client)
     monkeypatch.chdir(shutil.copytree(made, tmp_path / "work"))
