@@ -103,7 +103,7 @@ def watched(statement):
 def memory(folder):
     row = table("Input", "Output", "Seconds", "Peak memory, MiB")
     for count, height, width, colour in ((16, 3000, 4000, True), (8, 15812, 15812, False)):
-        fastsr.super_resolve(write_burst(folder / "in.npy", count, 1000, 1000, colour))  # compiles
+        fastsr.super_resolve(write_burst(folder / "in.npy", count, 700, 700, colour))  # compiles
         source, out = write_burst(folder / "in.npy", count, height, width, colour), folder / "out.tif"
         taken, peak = watched(f"fastsr.super_resolve({str(source)!r}, out={str(out)!r}, overwrite=True)")
         burst = f"{count} x {height * width / 1e6:.0f} MP {'RGB' if colour else 'grey'}"
@@ -114,13 +114,15 @@ def scaling(folder):
     row = table("Frames", "Frame size", "Seconds", "ns per output pixel")
     for count, height, width in ((16, 866, 1155), (16, 2739, 3652), (16, 3000, 4000), (8, 866, 1155), (80, 866, 1155)):
         frames = np.load(write_burst(folder / "in.npy", count, height, width, True))
-        taken = seconds(lambda frames=frames: fastsr.super_resolve(frames), 3 if height < 1000 else 1)
+        taken = seconds(lambda frames=frames: fastsr.super_resolve(frames), 2 if height < 1000 else 1)
         row(count, f"{height * width / 1e6:.0f} MP", f"{taken:.2f}", f"{taken / (4 * height * width) * 1e9:.0f}")
 
 
 def streamed(source, client=None):
+    """The seconds taken, once every worker has loaded its kernels."""
     with tempfile.TemporaryDirectory() as folder:
-        fastsr.super_resolve(source, out=Path(folder, "out.zarr"), client=client)
+        fastsr.super_resolve(source, roi=(0, 0, 600, 600), out=Path(folder, "first.zarr"), client=client)
+        return seconds(lambda: fastsr.super_resolve(source, out=Path(folder, "out.zarr"), client=client), 1)
 
 
 def cores(folder):
@@ -129,17 +131,23 @@ def cores(folder):
     row, source = table("Cores", "One, s", "Two, s", "Gain"), write_burst(folder / "in.npy", 16, 2000, 2000, True)
     threads, workers = [], []
     for count in (1, 2):
-        code = f"from bench.large import seconds, streamed; print(seconds(lambda: streamed({str(source)!r})))"
+        code = f"from bench.large import streamed; print(streamed({str(source)!r}))"
         environment = os.environ | {"NUMBA_NUM_THREADS": str(count)}
         threads.append(float(subprocess.check_output([sys.executable, "-c", code], env=environment)))
         with Client(n_workers=count, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as client:
-            workers.append(seconds(lambda client=client: streamed(source, client)))
+            workers.append(streamed(source, client))
     for name, (one, two) in {"Threads": threads, "Dask workers": workers}.items():
         row(name, f"{one:.2f}", f"{two:.2f}", f"{one / two:.2f}x")
 
 
+def flicker(pictures, truths):
+    """The rms change from frame to frame of the pictures' sharpness over the truth's, in per cent."""
+    ours, theirs = (np.diff(np.array(each, float), axis=1).std((1, 2, 3)) for each in (pictures, truths))
+    return 100 * np.sqrt(np.mean(np.diff(np.log(ours / theirs)) ** 2))
+
+
 def video(folder):
-    row = table("Clip", "Stills, dB", "Video, dB", "Stills' flicker", "Video's flicker", "Cost")
+    row = table("Clip", "Stills, dB", "Video, dB", "Stills' flicker, %", "Video's flicker, %", "Cost")
     for name, scale, noise, mover in (
         ("coffee", 2, 2, False),
         ("motorcycle", 2, 2, True),
@@ -159,13 +167,13 @@ def video(folder):
         apart = seconds(separately, 1)
         together = seconds(lambda f=frames, s=scale, clip=clip: clip.extend(fastsr.super_resolve_video(f, s)), 1)
         scores = [np.array([psnr(a, b) for a, b in zip(each, truths, strict=True)]) for each in (stills, clip)]
-        flickers = [np.sqrt(np.mean(np.diff(each - truths, axis=0) ** 2)) for each in (stills, clip)]
+        flickers = [flicker(each, truths) for each in (stills, clip)]
         label = f"{name}, x{scale}, noise {noise}{', moving disc' * mover}"
         row(label, *(f"{x:.2f}" for x in (*map(np.mean, scores), *flickers, together / apart)))
 
-    row = table("Frames of 480 x 640 RGB", "Frames a second", "Peak memory, MiB")
+    row = table("Frames of 180 x 240 RGB", "Frames a second", "Peak memory, MiB")
     for count in (60, 600):
-        source = write_burst(folder / "in.npy", count, 480, 640, True)
+        source = write_burst(folder / "in.npy", count, 180, 240, True)
         taken, peak = watched(f"all(frame.size for frame in fastsr.super_resolve_video({str(source)!r}))")
         row(count, f"{count / taken:.1f}", peak)
 
