@@ -10,6 +10,7 @@ LEVEL_FEATURES = 2
 _TYPICAL_OPTICS = 0.3
 _FOUND, _UNDONE = (0, 0.65, 1.5), (0, 0.65, 1.1)  # undoing all of a wide blur rings, even when its width is right
 _SURE = 0.75  # log odds, beyond those that the fit already asks of a yes
+_SEEN, _WIDEST = (32**2, 64**2), (0.2, 1)  # a view of so few pixels cannot vouch for a wider blur
 
 
 def camera_psf(optics: float, scale: tuple[float, float]) -> np.ndarray:
@@ -43,7 +44,9 @@ def estimate_psf(fused: list[np.ndarray], scale: tuple[float, float], noise: flo
 
     `noise` is the sigma of one low-res sample, and `density` is the number of samples per high-res pixel.
     """
-    return camera_psf(estimate_optics(gather_evidence(fused, scale, noise, density)), scale)
+    seen = sum(window.size for window in fused) / np.prod(scale)
+    widest = float(np.interp(seen, _SEEN, _WIDEST))
+    return camera_psf(min(estimate_optics(gather_evidence(fused, scale, noise, density)), widest), scale)
 
 
 def estimate_optics(evidence: Evidence | None) -> float:

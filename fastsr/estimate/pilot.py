@@ -1,5 +1,7 @@
 """A quick linear solve of a sample window: de-aliased but not deblurred, to measure everything else against."""
 
+from functools import cached_property
+
 import numpy as np
 from numpy import ndarray
 
@@ -22,8 +24,7 @@ _LEAST_SHARE = 0.04  # of the noise, that must be left over to measure it by
 
 
 class Pilot:
-    def __init__(self, scene: Scene, window: Grid, probe: bool) -> None:
-        """With `probe`, pure noise is solved alongside, to learn what share of the noise a fit leaves over."""
+    def __init__(self, scene: Scene, window: Grid) -> None:
         scale = float(np.sqrt(np.prod(window.scale)))
         psfs = [gaussian_psf(max(_NARROW_BLUR * scale, 0.5))] * len(scene.used)
         self.margin = margin_for(psfs)
@@ -34,13 +35,13 @@ class Pilot:
         self.operator = Operator(burst.motion, burst.frame_shape, self.grid, psfs)
         stiffness = min(0.3 * (scene.noise * scale) ** 2 / scene.energies[0], 10)
         self._stencil = membrane(self.grid.shape, stiffness + 1e-3)
-        data = DataTerm(self.operator, burst, self.weights)
-        self.image = self._solved(data)
+        self._data = DataTerm(self.operator, burst, self.weights)
+        self.image = self._data.average()
+        self._data.minimise(self.image, self._stencil, np.ones(1), _STEPS)
         self.fused = self.operator.groups[0].blur.apply(self.image)
         self.motion = burst.motion
         if scene.model == "flow":
             self.motion = refined_against(burst, self.operator, self.image, scene.noise)
-        self.leftover = self._probe(data) if probe else None
 
     @property
     def interior(self) -> ndarray:
@@ -51,30 +52,32 @@ class Pilot:
         level = Level(self.burst.planes[0], self.weights, shifting(self.burst.origins))
         return Comparison(level, self.fused, self.grid.matrix, self.margin - 1.5, self.motion.flow)
 
-    def _solved(self, data: DataTerm) -> ndarray:
-        image = data.average()
-        data.minimise(image, self._stencil, np.ones(1), _STEPS)
-        return image
-
-    def _probe(self, data: DataTerm) -> float | None:
+    @cached_property
+    def leftover(self) -> float | None:
         """This pilot's squared residual over the noise's variance; None if the frames are too few to tell.
 
-        Its residual still holds detail that the prior smoothed away, so a much closer fit is compared with it.
+        Pure noise is solved alongside, to see what share of it a fit leaves. The pilot's residual also holds
+        detail that its prior smoothed away, so the comparison is made on a much closer fit.
         """
-        noise = np.random.default_rng(0).random(self.burst.planes.shape, np.float32) - np.float32(0.5)
+        noise = self._unit_noise()
         frames, images = np.concatenate([self.burst.planes, noise]), np.concatenate([self.image, 0 * self.image])
-        data.with_frames(frames).minimise(images, self._stencil, np.full(2, _SOFTER), _CLOSER_STEPS)
-        predicted = self.operator.forward(np.concatenate([images, self.image]))
-        weights = self.weights * (predicted[1] != 0)
-        closest, left, own = (np.vdot(weights, np.square(frames[c % 2] - predicted[c])) + 1e-20 for c in range(3))
-        share = 12 * left / (weights.sum() + 1e-9)
-        return float(share * own / closest) if share > _LEAST_SHARE else None
+        self._data.with_frames(frames).minimise(images, self._stencil, np.full(2, _SOFTER), _CLOSER_STEPS)
+        closest, share = self._misfits(frames, images)
+        return share * self.misfit / closest if share > _LEAST_SHARE else None
 
-    def _leftover(self, data: DataTerm) -> float:
-        noise = np.random.default_rng(0).random(self.burst.planes.shape, np.float32) - np.float32(0.5)
-        predicted = self.operator.forward(self._solved(data.with_frames(noise)))
-        weights = self.weights * (predicted[0] != 0)
-        return float(12 * np.vdot(weights, (noise - predicted) ** 2) / (weights.sum() + 1e-9))
+    @cached_property
+    def misfit(self) -> float:
+        """The mean squared residual."""
+        return self._misfits(self.burst.planes, self.image)[0]
+
+    def _unit_noise(self) -> ndarray:
+        return (np.random.default_rng(0).random(self.burst.planes.shape, np.float32) - 0.5) * 12**0.5
+
+    def _misfits(self, frames: ndarray, images: ndarray) -> list[float]:
+        predicted = self.operator.forward(images)
+        weights = self.weights * (predicted[-1] != 0)
+        total = float(weights.sum()) + 1e-9
+        return [float(np.einsum("nij,nij,nij", weights, error, error)) / total + 1e-20 for error in frames - predicted]
 
 
 def membrane(shape: Shape, weight: float) -> ndarray:

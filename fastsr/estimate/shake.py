@@ -22,6 +22,8 @@ from fastsr.model.shake import resized
 from fastsr.scene import Scene
 
 _WORTHWHILE, _DOMINANT = 0.15, 0.5  # of `BlindFit.gain`
+_BETTER = 0.9  # ratio of variances
+_MANY = 0.2  # of the frames
 _LOCAL_MOTION = 0.04  # share of the blocks
 _WINDOW, _LEAST_WINDOW = 190, 64  # sides, in output and in low-res pixels
 _SMOOTHNESS = 4000  # in noise variances; it joins a path's taps into a line
@@ -51,12 +53,39 @@ def unshaken(scene: Scene, windows: list[Grid], pilots: list[Pilot]) -> tuple[Sc
 
     for last in (False, True):
         shaken, paths = refined_shake(shaken, own, paths, last * _SMOOTHNESS / scale**4)
-        probe = last and request.noise is None
         own = [
-            ShakenPilot(shaken, window, margin, pilot.image, last, probe and pilot is own[0])
-            for window, pilot in zip(windows, own, strict=True)
+            ShakenPilot(shaken, window, margin, pilot.image, last) for window, pilot in zip(windows, own, strict=True)
         ]
-    return (scene, pilots) if all(psf is shaken.psf for psf in shaken.psfs) else (shaken, [*own])
+    if paths is not None:
+        shaken, own = _without_slight_paths(shaken, paths, windows, own)
+    if not request.psf_is_whole and (all(psf is shaken.psf for psf in shaken.psfs) or _fits_no_better(own, pilots)):
+        return scene, pilots
+    return shaken, [*own]
+
+
+def _without_slight_paths(
+    scene: Scene, paths: ndarray, windows: list[Grid], pilots: list[ShakenPilot]
+) -> tuple[Scene, list[ShakenPilot]]:
+    """Sharp frames fit as well with slight paths and an image that is too crisp. If they do, take them as sharp."""
+    scale = scene.request.grid.scale
+    plain = snapped(paths, scale, _LONG)
+    if (plain != paths).any((1, 2)).mean() < _MANY:
+        return scene, pilots
+    simpler = with_paths(scene, scene.psf, plain)
+    others = [
+        ShakenPilot(simpler, window, each.margin, each.image, True)
+        for window, each in zip(windows, pilots, strict=True)
+    ]
+    with_slight, without = (sum(pilot.misfit for pilot in each) for each in (pilots, others))
+    return (simpler, others) if _BETTER * without < with_slight else (scene, pilots)
+
+
+def _fits_no_better(shaken: Sequence[Pilot], steady: Sequence[Pilot]) -> bool:
+    """Aliasing passes for shake at low resolution, but only real shake lowers the noise that is left at high."""
+    with_shake, without = (
+        np.mean([pilot.misfit for pilot in pilots]) / (pilots[0].leftover or 1e-9) for pilots in (shaken, steady)
+    )
+    return bool(with_shake > _BETTER * without)
 
 
 def with_camera(scene: Scene, psf: ndarray) -> Scene:

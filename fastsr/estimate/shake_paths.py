@@ -48,9 +48,9 @@ def pruned(paths: ndarray, scale: tuple[float, float]) -> ndarray:
     return paths / paths.sum((1, 2), keepdims=True)
 
 
-def snapped(paths: ndarray, scale: tuple[float, float]) -> ndarray:
+def snapped(paths: ndarray, scale: tuple[float, float], least: float = _STEADY) -> ndarray:
     """With a delta for each path that is too short to matter."""
-    return np.where(dimming(paths, scale)[:, None, None] < _STEADY, deltas(1, paths.shape[1] // 2), paths)
+    return np.where(dimming(paths, scale)[:, None, None] < least, deltas(1, paths.shape[1] // 2), paths)
 
 
 def dimming(paths: ndarray, scale: tuple[float, float]) -> ndarray:

@@ -1,6 +1,7 @@
 """The pilot of a burst whose frames differ in their blur."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy import ndarray
@@ -42,13 +43,7 @@ class ShakenPilot(Pilot):
     """Solved with `scene.psfs`, so that it is free of shake as well as of aliasing."""
 
     def __init__(
-        self,
-        scene: Scene,
-        window: Grid,
-        margin: int,
-        start: ndarray | None = None,
-        last: bool = False,
-        probe: bool = False,
+        self, scene: Scene, window: Grid, margin: int, start: ndarray | None = None, last: bool = False
     ) -> None:
         self.margin, self.grid = margin, window.padded(margin)
         whole = scene.cut(self.grid)
@@ -60,14 +55,18 @@ class ShakenPilot(Pilot):
         noisiness = scene.noise**2 * np.prod(window.scale) / energy
         stiffness = min((_FOR_OPTICS if last else _FOR_KERNELS) * noisiness, 10) + 1e-4
         self._stencil = membrane(self.grid.shape, stiffness)
-        data = DataTerm(self.operator, burst, self.weights)
+        self._data = DataTerm(self.operator, burst, self.weights)
         self._preconditioner = _inverse_filter(scene, self.grid.shape, stiffness)
-        self.image = self._solved(data, start)
+        self.image = self._solved(self._data, start)
         self.fused = Blur(scene.psf).apply(self.image)
         self.motion = burst.motion
         if scene.model == "flow":
             self.motion = refined_against(burst, self.operator, self.image, scene.noise)
-        self.leftover = self._leftover(data) if probe else None
+
+    @cached_property
+    def leftover(self) -> float | None:
+        noise = self._unit_noise()
+        return self._misfits(noise, self._solved(self._data.with_frames(noise)))[0]
 
     @property
     def comparison(self) -> Comparison:

@@ -44,7 +44,7 @@ def survey(request: Request) -> Scene:
 
 
 def _pilots(scene: Scene, windows: list[Grid]) -> list[Pilot]:
-    return [Pilot(scene, window, probe=n == 0 and scene.request.noise is None) for n, window in enumerate(windows)]
+    return [Pilot(scene, window) for window in windows]
 
 
 def _misweighed(before: Scene, after: Scene) -> bool:
@@ -119,7 +119,7 @@ def _with_noise(scene: Scene, sums: ndarray, pilots: list[Pilot]) -> Scene:
     typical = max(float(np.median(variances[seen])), floor)
     trust = np.where(seen, typical / np.maximum(variances, floor), 1)
     trust = np.where(np.abs(np.log(trust)) < 0.25, 1, trust.clip(1e-3, 4 * np.maximum(scene.exposure.gains**2, 1)))
-    leftover, noise = pilots[0].leftover, scene.noise
+    leftover, noise = pilots[0].leftover if scene.request.noise is None else None, scene.noise
     if leftover is not None and leftover > 0.15:
         noise = float(np.sqrt(max(typical / leftover, floor)))
     shot = None if scene.flow or typical <= floor else shot_noise(sums[trust == 1], typical)
