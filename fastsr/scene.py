@@ -59,7 +59,7 @@ class Scene:
     caution: float = 1.0  # multiplies the default prior, where the frames' errors are not independent
     shot: ShotNoise | None = None
     limits: tuple[float, float] = (-np.inf, np.inf)  # of a plausible value in any channel
-    glows: bool = False  # lights on a dark ground, where whatever falls below the lower limit is a ring
+    floor: float | None = None  # if the scene is lights on a dark ground: the level below which lie only rings
     psf: ndarray = field(default_factory=lambda: np.ones((1, 1)))  # the camera's
     psfs: list[ndarray] = field(default_factory=list)  # each frame's whole blur; one array where frames share it
     kernels: ndarray | None = None  # each frame's shake, if any was found

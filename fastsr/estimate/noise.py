@@ -10,39 +10,35 @@ from fastsr.estimate.pyramid import TENT, averaged
 from fastsr_kernels.align import DD, EE, LEVEL, ONE, RR
 
 _UNEVEN = 3  # ratio of the variances in light and shade from which it pays to tell them apart
-_MOST_CAUTION = 2.2
 _BLOCK = 6
 _QUIET_QUANTILE, _QUIET_RATIO = 0.25, 0.81  # a quarter of the blocks of pure noise have an rms under this many sigma
 
 
 def spatial_noise(image: ndarray, weights: ndarray, step: int = 1) -> float:
     """From the finest checker pattern in the quieter blocks. Fine texture raises it, and compression lowers it."""
-    variances = _checker_variances(image[::step, ::step], weights[::step, ::step] > 0)
-    return float(np.sqrt(variances[int(_QUIET_QUANTILE * variances.size)])) / _QUIET_RATIO if variances.size else 0.0
+    return quiet_rms(*checker(image[::step, ::step], weights[::step, ::step] > 0)) / _QUIET_RATIO
 
 
-def caution(bursts: list[Burst], residual: float) -> float:
-    """How much harder to smooth, given the `residual` variance.
-
-    Frames with less fine grain than their residual were compressed or denoised. Their errors are alike, and so
-    average out less than white noise would.
-    """
-    each = [_checker_variances(b.planes[0, b.reference], b.valid[b.reference] > 0.1) for b in bursts]
-    variances = np.concatenate(each)
-    variances = variances[variances > 1e-6 * residual]
-    return float(np.sqrt(residual / np.median(variances)).clip(1, _MOST_CAUTION)) if variances.size else 1.0
-
-
-def _checker_variances(image: ndarray, known: ndarray) -> ndarray:
-    """Of each block, in rising order, scaled to equal the variance of white noise."""
+def checker(image: ndarray, known: ndarray) -> tuple[ndarray, ndarray]:
+    """Second differences both ways, scaled to keep the variance of white noise, and where they are known."""
     image = np.where(known, image, np.float32(np.nan))
     for _ in range(2):
         image = (image[2:] - 2 * image[1:-1] + image[:-2]).T
-    block = max(min(_BLOCK, *image.shape), 1)
-    rows, cols = image.shape[0] // block, image.shape[1] // block
-    squares = (image[: rows * block, : cols * block] ** 2).reshape(rows, block, cols, block)
-    counts = np.isfinite(squares).sum((1, 3))
-    return np.sort(np.nansum(squares, (1, 3))[counts > 0] / counts[counts > 0] / 36)
+    return image / 6, np.isfinite(image)
+
+
+def quiet_rms(values: ndarray, known: ndarray) -> float:
+    variances = block_variances(values, known)
+    return float(np.sqrt(variances[int(_QUIET_QUANTILE * variances.size)])) if variances.size else 0.0
+
+
+def block_variances(values: ndarray, known: ndarray) -> ndarray:
+    """The mean square of each block of the last two axes, in rising order."""
+    block = max(min(_BLOCK, *values.shape[-2:]), 1)
+    down, across = (np.eye(size // block, dtype=np.float32).repeat(block, 1) for size in values.shape[-2:])
+    layers = np.array([np.where(known, values, 0) ** 2, known], np.float32)[..., : down.shape[1], : across.shape[1]]
+    sums, counts = down @ layers @ across.T
+    return np.sort(sums[counts > 0] / counts[counts > 0])
 
 
 def residual_variances(sums: ndarray) -> ndarray:

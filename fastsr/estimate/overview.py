@@ -26,7 +26,7 @@ class Overview:
     level: Level
     exposure: Exposure  # with every gain 1
     limits: tuple[float, float]  # see `Scene`
-    glows: bool
+    floor: float | None
     extremes: tuple[float, float]  # the least and greatest scene values
 
 
@@ -51,13 +51,15 @@ def overview(request: Request) -> Overview:
     if white < np.inf and np.ptp(level.values[:, ::4, ::4].mean((1, 2))) > _BRACKETED * contrast:
         level = _binned(request, region, exposure)[0]  # now without the clipped pixels
     level.values[:] *= np.float32(1 / contrast)
-    glows = bool(high - middle > _SPARSE * (middle - low))
-    limits = (float(low if glows else black) / contrast, float(white) / contrast)
+    # Luma says nothing of how dark one channel may be.
+    ground = max(low, 2 * dim - middle) if request.channels == 1 else low
+    floor = float(ground / contrast) if high - middle > _SPARSE * (middle - ground) else None
+    limits = (float(black / contrast), float(white / contrast))
     return Overview(
         level,
         replace(exposure, unit=float(rough * contrast)),
         limits,
-        glows,
+        floor,
         (float(low / contrast), float(high / contrast)),
     )
 

@@ -7,6 +7,7 @@ from numpy import ndarray
 
 from fastsr.estimate.alignment import Comparison
 from fastsr.estimate.flow import refined_against
+from fastsr.estimate.noise import quiet_rms
 from fastsr.estimate.pyramid import Level
 from fastsr.model.blur import gaussian_psf
 from fastsr.model.geometry import Grid, Shape, shifting
@@ -54,30 +55,46 @@ class Pilot:
 
     @cached_property
     def leftover(self) -> float | None:
-        """This pilot's squared residual over the noise's variance; None if the frames are too few to tell.
-
-        Pure noise is solved alongside, to see what share of it a fit leaves. The pilot's residual also holds
-        detail that its prior smoothed away, so the comparison is made on a much closer fit.
-        """
-        noise = self._unit_noise()
-        frames, images = np.concatenate([self.burst.planes, noise]), np.concatenate([self.image, 0 * self.image])
-        self._data.with_frames(frames).minimise(images, self._stencil, np.full(2, _SOFTER), _CLOSER_STEPS)
-        closest, share = self._misfits(frames, images)
+        """This pilot's squared residual over the noise's variance; None if the frames are too few to tell."""
+        closest, share = _mean_squares(*self.closer_fit[:2])
         return share * self.misfit / closest if share > _LEAST_SHARE else None
+
+    @cached_property
+    def closer_fit(self) -> tuple[ndarray, ndarray, ndarray]:
+        """Residuals, weights and predictions of the frames and of pure noise, fitted under a much softer prior.
+
+        The pilot's own residual holds detail that its prior smoothed away. The noise shows what a fit leaves over.
+        """
+        frames = np.concatenate([self.burst.planes, self._unit_noise()])
+        images = np.concatenate([self.image, 0 * self.image])
+        self._data.with_frames(frames).minimise(images, self._stencil, np.full(2, _SOFTER), _CLOSER_STEPS)
+        return self._compared(frames, images)
+
+    def quiet_residual(self) -> float:
+        """The rms residual of the quieter blocks of the frames next to the reference, with outliers left in."""
+        residuals, _, predicted = self._compared(self.burst.planes, self.image)
+        near = np.abs(np.arange(len(self.weights)) - self.burst.reference) == 1
+        return quiet_rms(residuals[0, near], (self.burst.valid[near] > 0.1) & (predicted[0, near] != 0))
 
     @cached_property
     def misfit(self) -> float:
         """The mean squared residual."""
-        return self._misfits(self.burst.planes, self.image)[0]
+        return self._misfit_of(self.burst.planes, self.image)
 
     def _unit_noise(self) -> ndarray:
         return (np.random.default_rng(0).random(self.burst.planes.shape, np.float32) - 0.5) * 12**0.5
 
-    def _misfits(self, frames: ndarray, images: ndarray) -> list[float]:
+    def _compared(self, frames: ndarray, images: ndarray) -> tuple[ndarray, ndarray, ndarray]:
         predicted = self.operator.forward(images)
-        weights = self.weights * (predicted[-1] != 0)
-        total = float(weights.sum()) + 1e-9
-        return [float(np.einsum("nij,nij,nij", weights, error, error)) / total + 1e-20 for error in frames - predicted]
+        return frames - predicted, self.weights * (predicted[-1] != 0), predicted
+
+    def _misfit_of(self, frames: ndarray, image: ndarray) -> float:
+        return _mean_squares(*self._compared(frames, image)[:2])[0]
+
+
+def _mean_squares(residuals: ndarray, weights: ndarray) -> list[float]:
+    total = float(weights.sum()) + 1e-9
+    return [float(np.einsum("nij,nij,nij", weights, each, each)) / total + 1e-20 for each in residuals]
 
 
 def membrane(shape: Shape, weight: float) -> ndarray:

@@ -66,7 +66,7 @@ class ShakenPilot(Pilot):
     @cached_property
     def leftover(self) -> float | None:
         noise = self._unit_noise()
-        return self._misfits(noise, self._solved(self._data.with_frames(noise)))[0]
+        return self._misfit_of(noise, self._solved(self._data.with_frames(noise)))
 
     @property
     def comparison(self) -> Comparison:

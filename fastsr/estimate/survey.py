@@ -6,9 +6,10 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr.estimate.alignment import Fit, at_rest
+from fastsr.estimate.caution import caution
 from fastsr.estimate.colour import binned_colours, decorrelated, luma_first, slope_covariance
 from fastsr.estimate.defects import where_the_scene_moved
-from fastsr.estimate.noise import caution, residual_variances, shot_noise, spatial_noise
+from fastsr.estimate.noise import residual_variances, shot_noise, spatial_noise
 from fastsr.estimate.optics import blurred_in_linear_light, estimate_psf
 from fastsr.estimate.overview import Overview, overview
 from fastsr.estimate.pilot import Pilot
@@ -33,7 +34,11 @@ def survey(request: Request) -> Scene:
     scene = registered(_with_colour_and_rough_noise(scene, windows), selection, windows)
     defects = where_the_scene_moved(scene.exposure.defects, scene.maps)
     scene = replace(scene, exposure=replace(scene.exposure, defects=defects), samples=tuple(windows))
-    scene, pilots = unshaken(scene, windows, _pilots(scene, windows))
+    pilots = _pilots(scene, windows)
+    if request.noise is None and (noise := _overlooked_noise(pilots)) > 2 * scene.noise:
+        scene = replace(scene, noise=noise)
+        pilots = _pilots(scene, windows)
+    scene, pilots = unshaken(scene, windows, pilots)
     measured = _measured_against(scene, pilots, selection.has_features)
     if not scene.psfs and _misweighed(scene, measured):
         pilots = _pilots(measured, windows)
@@ -45,6 +50,13 @@ def survey(request: Request) -> Scene:
 
 def _pilots(scene: Scene, windows: list[Grid]) -> list[Pilot]:
     return [Pilot(scene, window) for window in windows]
+
+
+def _overlooked_noise(pilots: list[Pilot]) -> float:
+    """Noise that a camera has smoothed is missed in one frame, and then nearly every sample looks like an outlier."""
+    if sum(pilot.weights.sum() for pilot in pilots) > 0.7 * sum(pilot.burst.valid.sum() for pilot in pilots):
+        return 0.0
+    return 1.5 * float(np.median([pilot.quiet_residual() for pilot in pilots]))
 
 
 def _misweighed(before: Scene, after: Scene) -> bool:
@@ -73,7 +85,7 @@ def _first_scene(request: Request, seen: Overview, selection: Selection) -> Scen
         basis,
         flow,
         limits=seen.limits,
-        glows=seen.glows,
+        floor=seen.floor,
     )
 
 
@@ -123,13 +135,8 @@ def _with_noise(scene: Scene, sums: ndarray, pilots: list[Pilot]) -> Scene:
     if leftover is not None and leftover > 0.15:
         noise = float(np.sqrt(max(typical / leftover, floor)))
     shot = None if scene.flow or typical <= floor else shot_noise(sums[trust == 1], typical)
-    return replace(
-        scene,
-        exposure=replace(scene.exposure, trust=trust, noise=noise),
-        noise=noise,
-        shot=shot,
-        caution=1.0 if shot else caution([pilot.burst for pilot in pilots], min(typical / 0.8, noise**2)),
-    )
+    scene = replace(scene, exposure=replace(scene.exposure, trust=trust, noise=noise), noise=noise, shot=shot)
+    return replace(scene, caution=caution(scene, pilots, min(typical / 0.8, noise**2)))
 
 
 def _with_curve(scene: Scene, pilots: list[Pilot], low: float, high: float) -> Scene:

@@ -28,9 +28,10 @@ class Auto:
         return self, scene
 
     def solve(self, problem: Problem) -> Solution:
-        scene, noise = problem.scene, problem.scene.noise
+        scene, usual = problem.scene, 1.0  # a typical sample's weight
         if scene.shot:
-            problem, noise = replace(problem, burst=scene.shot.weighed(problem.burst)), noise * scene.shot.least**0.5
+            problem, usual = replace(problem, burst=scene.shot.weighed(problem.burst)), scene.shot.least
+        noise = scene.noise * usual**0.5
         weights = agreement_with_reference(problem.burst, problem.grid, noise, problem.psfs)
         trusted = weights.sum() >= _CLEAN * problem.burst.valid.sum()
         # The rounds before which the samples are judged again. Patchy weights take more CG steps.
@@ -50,11 +51,11 @@ class Auto:
             if stage and scene.srgb:
                 data = data.with_frames(as_if_blurred_after_the_curve(problem, image))
             stencil = prior.stencil(image, stage, data.coverage)
-            add_membrane(data.coverage, _THIN * scene.density, _GUARD, stencil)
+            add_membrane(data.coverage, _THIN * usual * scene.density, _GUARD * usual, stencil)
             pull = floor.hold_up(image, stencil, factors)
             preconditioner = prior.preconditioner(stencil, factors, stage, data.coverage)
             fallen = data.minimise(image, stencil, factors, effort * steps, _SETTLED * noise**2, pull, preconditioner)
             changes.append((fallen / scene.density) ** 0.5 / noise)
             if stage + 1 >= len(prior.steps) and not floor.is_broken(image):
                 break
-        return Solution(image, weights, problem, tuple(changes))
+        return Solution(floor.enforced(image), weights, problem, tuple(changes))

@@ -13,6 +13,7 @@ from fastsr.solve.cross_blur import cross_blurred
 from fastsr_kernels.posterior import UNJUDGED, posterior
 
 _UNSPLINE = np.array([-0.25, 1.5, -0.25])  # undoes spreading and then sampling
+_MOSAIC_SLACK = 6.0  # one colour of a mosaic is far more aliased than a whole frame
 _TENT = np.array([0.25, 0.5, 0.25])
 
 # The kernel's (noise, slack, detail, cut). Flow can bend a wrong match into a plausible one, so it is judged harder.
@@ -58,8 +59,16 @@ def agreement_with_estimate(burst: Burst, predicted: ndarray, noise: float) -> n
 def _judged(
     burst: Burst, predicted: ndarray, noise: float, tolerances: dict[str, tuple[float, float, float, float]]
 ) -> ndarray:
-    sigmas, *others = tolerances["flow" if burst.motion.flow.size else "rigid"]
+    sigmas, slack, *others = tolerances["flow" if burst.motion.flow.size else "rigid"]
     weights = np.empty_like(burst.valid)
-    posterior(burst.planes, predicted, burst.valid, float(sigmas * noise), *others, weights)
+    posterior(
+        burst.planes,
+        predicted,
+        burst.valid,
+        float(sigmas * noise),
+        slack * (_MOSAIC_SLACK if burst.mosaic else 1),
+        *others,
+        weights,
+    )
     weights[burst.reference] = burst.valid[burst.reference]
     return weights

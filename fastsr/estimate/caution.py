@@ -1,0 +1,56 @@
+"""How much harder to smooth real footage, whose errors average out less than the white noise of the model.
+
+Each sign of that is a ratio that is 1 for a burst that fits the model.
+"""
+
+import numpy as np
+from numpy import ndarray
+
+from fastsr.estimate.noise import block_variances, checker
+from fastsr.estimate.pilot import Pilot
+from fastsr.scene import Scene
+
+_MOST, _MOST_FROM_GRAIN = 5, 2.2
+_CHANCE = 1.15  # what a ratio reaches on simulated bursts
+
+
+def caution(scene: Scene, pilots: list[Pilot], variance: float) -> float:
+    """A factor for the prior's weight. `variance` is the noise's."""
+    grain = 1.0 if scene.shot else _missing_grain(pilots, variance)
+    # What flow or a shake kernel fails to follow shows the other signs too, but is weighed out rather than smoothed.
+    if scene.flow or scene.psfs:
+        return grain
+    residuals, weights, predicted = pilots[0].closer_fit
+    residuals = residuals * np.sqrt(weights)
+    uneven = scene.shot or scene.floor is not None  # bright parts are noisier, and that is no misfit
+    edges = 1.0 if uneven else (_excess_at_edges(residuals, predicted[0]) / _CHANCE) ** 2
+    return float(min(max(grain, edges) * max(_persistence(residuals) / _CHANCE, 1), _MOST))
+
+
+def _missing_grain(pilots: list[Pilot], variance: float) -> float:
+    """Frames with less fine grain than their residual were compressed or denoised."""
+    references = [
+        (pilot.burst.planes[0, pilot.burst.reference], pilot.burst.valid[pilot.burst.reference]) for pilot in pilots
+    ]
+    grains = np.concatenate([block_variances(*checker(image, valid > 0.1)) for image, valid in references])
+    grains = grains[grains > 1e-6 * variance]
+    return float(np.sqrt(variance / np.median(grains)).clip(1, _MOST_FROM_GRAIN)) if grains.size else 1.0
+
+
+def _excess_at_edges(residuals: ndarray, predicted: ndarray) -> float:
+    """Compression, sharpening and demosaicking err most at edges, just where the prior trusts the frames."""
+    seen = predicted != 0
+    slopes = np.abs(predicted[:, 2:, 1:-1] - predicted[:, :-2, 1:-1]) + np.abs(
+        predicted[:, 1:-1, 2:] - predicted[:, 1:-1, :-2]
+    )
+    slopes *= seen[:, 2:, 1:-1] & seen[:, :-2, 1:-1] & seen[:, 1:-1, 2:] & seen[:, 1:-1, :-2]
+    squares = np.square(residuals[..., 1:-1, 1:-1])
+    frames, noise = (np.einsum("cnij,nij->c", squares, slopes) + 1e-20) / (squares.sum((1, 2, 3)) + 1e-20)
+    return float(frames / noise) if slopes.any() else 1.0
+
+
+def _persistence(residuals: ndarray) -> float:
+    """Video codecs and fixed patterns repeat their errors, so that N frames count as fewer."""
+    repeats = sum(np.einsum("cnij,cnij->c", residuals[:, lag:], residuals[:, :-lag]) for lag in (1, 2))
+    frames, noise = repeats / (np.einsum("cnij,cnij->c", residuals, residuals) + 1e-20)
+    return float(1 + 2 * (frames - noise))

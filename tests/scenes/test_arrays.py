@@ -1,0 +1,59 @@
+"""The same picture, however its numbers are held."""
+
+import numpy as np
+import pytest
+
+import fastsr
+from tests.pictures import gain, photograph, psnr, texture
+
+
+@pytest.fixture(scope="module")
+def frames():
+    return fastsr.simulate(photograph().astype(np.uint8), 2, 10, noise=2, margin=8).frames
+
+
+@pytest.fixture(scope="module")
+def expected(frames):
+    return fastsr.super_resolve(frames, dtype="float32").image
+
+
+@pytest.mark.parametrize(
+    ("dtype", "step", "zero"),
+    [
+        ("uint16", 16, 0),
+        ("int16", 10, -1000),
+        ("float32", 1 / 255, 0),
+        ("float32", 4e-9, 1e-9),
+        ("float32", 10 / 255, 295),
+        ("float64", 1e-3, 1e7),
+        ("float64", 1e25, 0),
+        ("float64", 1e-30, 0),
+        ("float64", 1, -400),
+    ],
+)
+def test_units_do_not_matter(frames, expected, dtype, step, zero):
+    image = fastsr.super_resolve((frames * float(step) + zero).astype(dtype)).image
+    assert image.dtype == dtype
+    assert psnr((image.astype(float) - zero) / step, expected) > 55
+
+
+@pytest.mark.parametrize("layout", ["strided", "fortran", "read-only", "big-endian", "float16"])
+def test_layout_does_not_matter_and_the_input_is_unchanged(frames, expected, layout):
+    held = {
+        "strided": frames.repeat(2, 2)[..., ::2],
+        "fortran": np.asfortranarray(frames, np.float32),
+        "read-only": np.broadcast_to(frames.astype(np.float32), frames.shape),
+        "big-endian": frames.astype(">i2"),
+        "float16": frames.astype(np.float16),
+    }[layout]
+    assert psnr(fastsr.super_resolve(held, dtype="float32").image, expected) > 70
+    assert np.array_equal(held, frames)
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4, 12])
+def test_every_channel_is_sharpened(channels):
+    scene = np.dstack([0.6 * photograph() + 0.4 * texture((128, 128), seed) for seed in range(channels)])
+    burst = fastsr.simulate(scene, 2, 12, noise=1, margin=8)
+    image = fastsr.super_resolve(burst.frames, psf=burst.psf).image
+    assert image.shape == burst.truth.shape
+    assert min(gain(image, burst, np.s_[..., c]) for c in range(channels)) > 5

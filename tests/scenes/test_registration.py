@@ -1,0 +1,137 @@
+"""Scenes and motions that registration is known to trip on."""
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+import fastsr
+from fastsr.model.geometry import pixel_positions, project, shifting
+from tests.pictures import bicubic, gain, noisy, photograph, points, psnr, random_shifts, texture
+
+SHIFTS = random_shifts(12, 4)
+
+
+def error(found, true, shape):
+    """The worst frame's rms distance, in pixels."""
+    true = shifting(true) if true.ndim == 2 else true
+    pixels = pixel_positions(shape)
+    return np.sqrt(((project(found, pixels) - project(true, pixels)) ** 2).sum(-1).mean(-1)).max()
+
+
+def shifted(image):
+    return fastsr.simulate(image, 2, motion=SHIFTS, margin=16).frames
+
+
+def blobs():
+    return noisy(shifted(texture((192, 192), grain=8)), 1)
+
+
+def disc():
+    return noisy(shifted(200.0 * (np.hypot(*(np.indices((192, 192)) - 90)) < 14)), 2)
+
+
+def stars():
+    places = np.random.default_rng(1).uniform(8, 72, (6, 2))
+    return noisy(points((80, 80), places, 1500, SHIFTS, 0.8) + 20, 3)
+
+
+def stars_under_fixed_pattern():
+    frames = stars() + np.random.default_rng(2).normal(0, 2, 80)
+    frames[:, *np.random.default_rng(3).integers(2, 78, (2, 25))] = 900
+    return frames
+
+
+def vignetted():
+    fall = 1 - 0.3 * ((np.indices((80, 80)) - 40) ** 2).sum(0) / 40**2 / 2
+    return noisy(shifted(texture((192, 192))) * fall, 2)
+
+
+@pytest.mark.parametrize("frames", [blobs, disc, stars, stars_under_fixed_pattern, vignetted])
+def test_hard_scenes_are_registered(frames):
+    assert error(fastsr.register(frames()), SHIFTS, (80, 80)) < (0.4 if frames is disc else 0.15)  # a disc hides roll
+
+
+def test_a_periodic_pattern_is_registered_to_a_whole_period():
+    rows, cols = np.indices((192, 192))
+    burst = fastsr.simulate(128 + 50 * np.sin(rows * np.pi / 6) + 50 * np.sin(cols * np.pi / 6), noise=2, margin=16)
+    result = fastsr.super_resolve(burst.frames, psf=burst.psf)
+    assert not result.dropped
+    assert np.abs((result.motion[:, :2, 2] - burst.motion + 3) % 6 - 3).max() < 0.05
+
+
+@pytest.mark.parametrize(
+    ("camera", "model"),
+    [({"shift": 18}, "translation"), ({"roll": 6, "zoom": 0.03}, "affine"), ({"tilt": 1.5}, "homography")],
+)
+def test_the_simplest_sufficient_model_is_found(camera, model):
+    burst = fastsr.simulate(photograph(256), 2, 10, noise=2, margin=40, **camera)
+    result = fastsr.super_resolve(burst.frames)
+    assert result.model == model
+    assert error(result.motion, burst.motion, burst.frames.shape[1:]) < 0.05
+
+
+def rolled(degrees, drift, side):
+    angles, centre = np.radians(degrees), np.full(2, (side - 1) / 2)
+    turns = shifting(np.zeros((len(angles), 2)))
+    turns[:, :2, :2] = np.moveaxis([[np.cos(angles), -np.sin(angles)], [np.sin(angles), np.cos(angles)]], -1, 0)
+    return shifting(centre + drift) @ turns @ shifting(-centre)
+
+
+def test_roll_and_drift_that_build_up_are_composed():
+    steps = np.arange(21) - 10
+    motion = rolled(5 * steps, np.outer(steps, [1.3, -2.1]), 80)
+    burst = fastsr.simulate(texture((320, 320)), 2, motion=motion, noise=1, margin=80)
+    assert error(fastsr.register(burst.frames), motion, (80, 80)) < 0.1
+
+
+def test_frames_after_a_meridian_flip_are_found():
+    motion = rolled(180 * (np.arange(9) > 5), random_shifts(9), 80)
+    burst = fastsr.simulate(texture((192, 192)), 2, motion=motion, noise=1, margin=16)
+    assert error(fastsr.register(burst.frames), motion, (80, 80)) < 0.1
+
+
+def test_large_frames_are_registered_on_windows():
+    motion = rolled(np.array([0.7, 0, -1.1]), random_shifts(3, 40), 900)
+    burst = fastsr.simulate(texture((1000, 1000)), 1, motion=motion, noise=2, margin=50)
+    assert error(fastsr.register(burst.frames), motion, (900, 900)) < 0.05
+
+
+@pytest.mark.parametrize("count", [1, 2, 9])
+def test_identical_frames_are_no_worse_than_bicubic(count):
+    burst = fastsr.simulate(photograph(), 2, 1, noise=1)
+    result = fastsr.super_resolve(burst.frames.repeat(count, 0))
+    assert gain(result, burst) > 0
+    assert np.allclose(result.motion, np.eye(3))
+    assert len(result.dropped) == count - 1
+    assert all("duplicate" in reason for reason in result.dropped.values())
+
+
+@pytest.mark.parametrize("level", [0, 7.5, -1e6])
+def test_constant_frames_stay_constant(level):
+    assert fastsr.super_resolve(np.full((5, 20, 20), level)).image == pytest.approx(level, rel=1e-6, abs=1e-9)
+
+
+@pytest.mark.parametrize("place", [0, 5])
+@pytest.mark.parametrize("intruder", ["black", "dark noise", "unrelated", "elsewhere"])
+def test_a_bad_frame_is_dropped_and_named(intruder, place):
+    scene = texture((160, 480), grain=1)
+    burst = fastsr.simulate(scene[:, :160], 2, 11, noise=2, margin=16)
+    frames = burst.frames.copy()
+    frames[place] = {
+        "black": 0,
+        "dark noise": noisy(np.full((64, 64), 3.0), 2),
+        "unrelated": photograph(64),
+        "elsewhere": scene[:128:2, 300:428:2],
+    }[intruder]
+    result = fastsr.super_resolve(frames, psf=burst.psf)
+    assert list(result.dropped) == [place]
+    assert abs(result.reference - 5) == (place == 5)
+    truth = ndimage.shift(scene[:, :160], -2 * burst.motion[result.reference], mode="mirror")[16:-16, 16:-16]
+    assert psnr(result.image, truth) > psnr(bicubic(frames[result.reference], truth.shape), truth) + 3
+
+
+def test_a_long_clip_keeps_its_sharpest_frames():
+    burst = fastsr.simulate(photograph(96), 2, 130, noise=2, margin=8)
+    frames, soft = burst.frames.copy(), np.arange(2, 130, 5)
+    frames[soft] = ndimage.gaussian_filter(frames[soft], (0, 1, 1))
+    assert set(soft) <= set(fastsr.super_resolve(frames).dropped)
