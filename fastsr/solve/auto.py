@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy import ndarray
 
 from fastsr.scene import Scene
 from fastsr.solve.data_term import DataTerm, predict
@@ -15,9 +16,10 @@ from fastsr_kernels.membrane import add_membrane
 
 _CLEAN = 0.998  # share of the weight kept, above which a second look would find nothing
 _ROUNDS_FOR_RINGS = 10  # extra, at most
-# Where most samples were rejected or clipped the rest are suspect too, so a little smoothing spares no edge.
-_THIN, _GUARD = 0.4, 0.004
 _SETTLED = 1e-4  # fall in cost per pixel, in noise variances, under which a CG step is the round's last
+# Smoothing that spares no edge, where the frames are suspect: under this share of the samples, or this near to white.
+_THIN, _THIN_GUARD = 0.4, 0.004
+_BLOWN, _BLOWN_GUARD = 0.15, 0.05
 
 
 @dataclass(frozen=True)
@@ -33,15 +35,16 @@ class Auto:
             problem, usual = replace(problem, burst=scene.shot.weighed(problem.burst)), scene.shot.least
         noise = scene.noise * usual**0.5
         weights = agreement_with_reference(problem.burst, problem.grid, noise, problem.psfs)
-        trusted = weights.sum() >= _CLEAN * problem.burst.valid.sum()
-        # The rounds before which the samples are judged again. Patchy weights take more CG steps.
-        looks, effort = ((1, 2, 3), 2) if scene.flow else (() if trusted else (1, 2), 1)
+        looks = _second_looks(problem, weights)
         # The estimate can confirm its own ghosts, so the reference's verdict keeps a say.
         verdict = np.sqrt(np.sqrt(weights / np.maximum(problem.burst.valid, 1e-9))) if looks else 1
         data = DataTerm(problem.operator, problem.burst, weights)
         image, floor, changes = data.average(), Floor(scene), []
+        headroom = np.maximum(scene.limits[1] - image[0] * float(scene.basis[0, 0]), 0)
         prior = FilterBank(noise, scene.density, scene.blur, float(np.sqrt(np.prod(problem.grid.scale))))
         factors = np.float32(scene.request.strength * scene.caution) * channel_factors(scene.energies)
+        effort = 2 if scene.flow else 1  # patchy weights take more CG steps
+
         for stage, steps in enumerate(prior.steps + prior.steps[-1:] * _ROUNDS_FOR_RINGS):
             if stage in looks:
                 problem = problem.with_flow_refined(image)
@@ -51,7 +54,9 @@ class Auto:
             if stage and scene.srgb:
                 data = data.with_frames(as_if_blurred_after_the_curve(problem, image))
             stencil = prior.stencil(image, stage, data.coverage)
-            add_membrane(data.coverage, _THIN * usual * scene.density, _GUARD * usual, stencil)
+            add_membrane(data.coverage, _THIN * usual * scene.density, _THIN_GUARD * usual, stencil)
+            if headroom.min() < _BLOWN:
+                add_membrane(headroom, _BLOWN, _BLOWN_GUARD * usual, stencil)
             pull = floor.hold_up(image, stencil, factors)
             preconditioner = prior.preconditioner(stencil, factors, stage, data.coverage)
             fallen = data.minimise(image, stencil, factors, effort * steps, _SETTLED * noise**2, pull, preconditioner)
@@ -59,3 +64,10 @@ class Auto:
             if stage + 1 >= len(prior.steps) and not floor.is_broken(image):
                 break
         return Solution(floor.enforced(image), weights, problem, tuple(changes))
+
+
+def _second_looks(problem: Problem, weights: ndarray) -> tuple[int, ...]:
+    """The rounds before which the samples, and any flow, are judged again."""
+    if problem.scene.flow:
+        return 1, 2, 3
+    return () if weights.sum() >= _CLEAN * problem.burst.valid.sum() else (1, 2)
