@@ -71,13 +71,13 @@ def film(picture, scale=2, count=31, noise=NOISE, mover=True, side=240):
     return np.rint(rng.normal(frames, noise)).clip(0, 255).astype(np.uint8), np.array(truths).clip(0, 255)
 
 
-def seconds(work, repeats=3):
+def seconds(work, repeats=3, clock=time.perf_counter):
     """The least of a few runs."""
 
     def once():
-        start = time.perf_counter()
+        start = clock()
         work()
-        return time.perf_counter() - start
+        return clock() - start
 
     return min(once() for _ in range(repeats))
 
@@ -111,10 +111,12 @@ def memory(folder):
 
 
 def scaling(folder):
-    row = table("Frames", "Frame size", "Seconds", "ns per output pixel")
+    row = table("Frames", "Frame size", "CPU seconds", "ns per output pixel")
     for count, height, width in ((16, 866, 1155), (16, 2739, 3652), (16, 3000, 4000), (8, 866, 1155), (80, 866, 1155)):
         frames = np.load(write_burst(folder / "in.npy", count, height, width, True))
-        taken = seconds(lambda frames=frames: fastsr.super_resolve(frames), 2 if height < 1000 else 1)
+        taken = seconds(
+            lambda frames=frames: fastsr.super_resolve(frames), 2 if height < 1000 else 1, time.process_time
+        )
         row(count, f"{height * width / 1e6:.0f} MP", f"{taken:.2f}", f"{taken / (4 * height * width) * 1e9:.0f}")
 
 
@@ -164,8 +166,10 @@ def video(folder):
                 stills.append(fastsr.super_resolve(frames[start : start + window], scale, reference=t - start).image)
 
         deque(fastsr.super_resolve_video(frames[:3], scale), 0)  # compiles
-        apart = seconds(separately, 1)
-        together = seconds(lambda f=frames, s=scale, clip=clip: clip.extend(fastsr.super_resolve_video(f, s)), 1)
+        apart = seconds(separately, 1, time.process_time)
+        together = seconds(
+            lambda f=frames, s=scale, clip=clip: clip.extend(fastsr.super_resolve_video(f, s)), 1, time.process_time
+        )
         scores = [np.array([psnr(a, b) for a, b in zip(each, truths, strict=True)]) for each in (stills, clip)]
         flickers = [flicker(each, truths) for each in (stills, clip)]
         label = f"{name}, x{scale}, noise {noise}{', moving disc' * mover}"

@@ -12,6 +12,7 @@ from fastsr.request import Request
 from fastsr.scene import Scene
 
 SIDE = 576  # output pixels, at most
+_LARGE_SIDE = 416  # for an output of many tiles, whose buffers are then small enough to be reused
 _LEAST_SIDE = 96
 _WORKING_FLOATS = 100_000_000  # that one tile's solve may hold
 
@@ -76,7 +77,8 @@ def _side(request: Request) -> int:
     count, _, _, channels = request.frames.shape
     used = min(count, MOST_USED) if isinstance(request.motion, str) else count
     floats = 40 + 12 * request.channels + used * (2 * channels + 8) / (request.grid.scale[0] * request.grid.scale[1])
-    return min(max(int((_WORKING_FLOATS / floats) ** 0.5), _LEAST_SIDE), SIDE)
+    is_large = request.grid.shape[0] * request.grid.shape[1] > 4 * SIDE**2
+    return min(max(int((_WORKING_FLOATS / floats) ** 0.5), _LEAST_SIDE), _LARGE_SIDE if is_large else SIDE, SIDE)
 
 
 def _spans(starts: range, halo: int) -> Iterator[tuple[int, int, int, int]]:
