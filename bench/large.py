@@ -128,18 +128,27 @@ def streamed(source, client=None):
 
 
 def cores(folder):
+    import dask
     from distributed import Client
 
-    row, source = table("Cores", "One, s", "Two, s", "Gain"), write_burst(folder / "in.npy", 16, 2000, 2000, True)
-    threads, workers = [], []
-    for count in (1, 2):
+    source = write_burst(folder / "in.npy", 16, 2000, 2000, True)
+
+    def with_threads(count):
         code = f"from bench.large import streamed; print(streamed({str(source)!r}))"
         environment = os.environ | {"NUMBA_NUM_THREADS": str(count)}
-        threads.append(float(subprocess.check_output([sys.executable, "-c", code], env=environment)))
-        with Client(n_workers=count, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as client:
-            workers.append(streamed(source, client))
-    for name, (one, two) in {"Threads": threads, "Dask workers": workers}.items():
-        row(name, f"{one:.2f}", f"{two:.2f}", f"{one / two:.2f}x")
+        return float(subprocess.check_output([sys.executable, "-c", code], env=environment))
+
+    def with_workers(count):
+        with (
+            dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}),
+            Client(n_workers=count, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as client,
+        ):
+            return streamed(source, client)
+
+    row = table("Cores", "One, s", "Two, s", "Gain")
+    for name, run in {"Threads": with_threads, "Dask workers": with_workers}.items():
+        one, two = run(1), run(2)
+        row(name, f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}x")
 
 
 def flicker(pictures, truths):
