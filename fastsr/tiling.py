@@ -69,7 +69,7 @@ class Tiling:
 
 def halo_for(scene: Scene) -> int:
     """In output pixels. The wider the blur, the farther a cut edge is felt."""
-    return min(max(round(2.75 * scene.blur**2), 12), 64)
+    return min(max(round(3.75 * scene.blur**2), 12), 96)
 
 
 def _side(request: Request) -> int:
