@@ -12,8 +12,8 @@ import numpy as np
 from scipy.special import expit
 
 from bench.optics_examples import LOG_WIDTHS, example, training_scenes
-from fastsr.estimate.optics import LEVEL_FEATURES
-from fastsr.estimate.regression import regress, weights_path
+from fastsr.estimate.optics.camera import LEVEL_FEATURES
+from fastsr.estimate.optics.regression import regress, weights_path
 
 _SHAPES, _TRAITS, _HEADS, _VERDICTS = 24, 16, 3, 32
 _BATCH, _EDGES_SHOWN, _EPOCHS, _RATE, _DECAY = 32, 24, 50, 3e-3, 0.6

@@ -9,11 +9,11 @@ from scipy import fft, ndimage
 
 from bench import scenes
 from fastsr.estimate import survey
-from fastsr.estimate.evidence import gather_evidence
-from fastsr.estimate.optics import PIXEL_VARIANCE, camera_psf, camera_taps, estimate_psf, with_levels
+from fastsr.estimate.optics.camera import PIXEL_VARIANCE, camera_psf, camera_taps, estimate_psf, with_levels
+from fastsr.estimate.optics.evidence import gather_evidence
 from fastsr.io import open_frames
 from fastsr.model.imaging import ImagingModel
-from fastsr.request import Request
+from fastsr.scene.request import Request
 from fastsr.srgb import to_linear, to_srgb
 
 LOG_WIDTHS = np.linspace(np.log(0.25), np.log(1.8), 40)  # of the whole blur, in low-res pixels

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from fastsr.model.imaging import ImagingModel
     from fastsr.result import Result
     from fastsr.simulation import Simulation, simulate
-    from fastsr.solve.methods import BTV, EM, GMRF, HMRF, LBMAP, MDL, Fuse
+    from fastsr.solve.methods.registry import BTV, EM, GMRF, HMRF, LBMAP, MDL, Fuse
     from fastsr.video import super_resolve_video
 
 __all__ = [

@@ -5,16 +5,16 @@ from typing import Any
 
 from numpy import ndarray
 
-from fastsr.canvas import Canvas, check_apart
 from fastsr.estimate.survey import survey
-from fastsr.findings import public_motion
 from fastsr.io import Source, open_frames
-from fastsr.job import output_dtype
-from fastsr.progress import Progress, reporting
-from fastsr.request import Request
 from fastsr.result import Result
-from fastsr.solve.methods import method_for
-from fastsr.workers import check_client, prepared_job
+from fastsr.scene.request import Request
+from fastsr.solve.methods.registry import method_for
+from fastsr.tiles.canvas import Canvas, check_apart
+from fastsr.tiles.findings import public_motion
+from fastsr.tiles.job import output_dtype
+from fastsr.tiles.progress import Progress, reporting
+from fastsr.tiles.workers import check_client, prepared_job
 
 
 def super_resolve(

@@ -6,8 +6,8 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike
 
-from fastsr import checks
 from fastsr.errors import InputError
+from fastsr.scene import checks
 
 
 def cramer_rao_bound(frequency: ArrayLike, known: ArrayLike = 1, *, noise: float, sigma: float = 0) -> ndarray:

@@ -4,7 +4,6 @@ import io
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +11,14 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr import limits
-from fastsr.advice import Advice, advise
-from fastsr.findings import Findings, convergence, public_motion, public_weights, weight_step
+from fastsr.explain.advice import Advice, advise
+from fastsr.explain.preview import Preview
 from fastsr.io import Frames, Metadata, check_output, save_image, view_output
 from fastsr.io.depth import display_range, to_depth
 from fastsr.io.output import PathLike
-from fastsr.job import Job
-from fastsr.preview import Preview
-from fastsr.scene import Scene
+from fastsr.scene.scene import Scene
+from fastsr.tiles.findings import Findings, convergence, public_motion, public_weights, weight_step
+from fastsr.tiles.job import Job
 
 
 class Result:
@@ -161,7 +160,9 @@ class Result:
 
     def report(self, path: PathLike, overwrite: bool = False) -> None:
         """Write one self-contained HTML page that shows what was done."""
-        import_module("fastsr.report").write_report(self, path, overwrite)
+        from fastsr.explain.report import write_report
+
+        write_report(self, path, overwrite)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> ndarray:
         if not isinstance(self.image, ndarray):

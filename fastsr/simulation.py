@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from fastsr.errors import InputError
-from fastsr.estimate.optics import camera_taps
+from fastsr.estimate.optics.camera import camera_taps
 from fastsr.srgb import to_linear, to_srgb
 
 _RIPPLE_SIZE = 12  # low-res pixels over which turbulence is correlated

@@ -3,9 +3,9 @@ import pytest
 from scipy import ndimage
 
 import fastsr
-from fastsr.advice import coverage, sample_phases
 from fastsr.demo import sample
-from fastsr.estimate.optics import camera_psf
+from fastsr.estimate.optics.camera import camera_psf
+from fastsr.explain.advice import coverage, sample_phases
 
 SCENE = sample()[24:, :216, 1].astype(np.float32)
 SIDEWAYS = np.outer(np.arange(-8, 8), (0, 0.23))

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 import fastsr
-from fastsr import workers
 from fastsr.io import Metadata
 from fastsr.io.frames import ListedFrames
 from fastsr.io.metadata import Development
 from fastsr.io.pixels import Frame
-from fastsr.job import cast
+from fastsr.tiles import workers
+from fastsr.tiles.job import cast
 from tests.bursts import burst, psnr
 
 

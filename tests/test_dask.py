@@ -9,9 +9,9 @@ import zarr
 from distributed import Client, LocalCluster
 
 import fastsr
-from fastsr import cluster, tiling
 from fastsr.io import sinks
-from fastsr.job import Job
+from fastsr.tiles import cluster, tiling
+from fastsr.tiles.job import Job
 from tests.bursts import burst
 
 

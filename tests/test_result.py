@@ -8,7 +8,7 @@ from PIL import Image
 from scipy import ndimage
 
 import fastsr
-from fastsr import findings, tiling
+from fastsr.tiles import findings, tiling
 from tests.bursts import burst, psnr
 
 BLANK, INTRUDER, DIM, SOFT = 1, 2, 5, 6

@@ -7,8 +7,8 @@ import pytest
 from scipy import ndimage
 
 import fastsr
-from fastsr import tiling
 from fastsr.io import write_video
+from fastsr.tiles import tiling
 from fastsr.video.key import Key
 from tests.bursts import photograph, psnr
 

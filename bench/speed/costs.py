@@ -18,8 +18,8 @@ def _plane(array):
 
 
 def _scatter(a):
-    products = 28 if len(a.out) == 1 else 90
-    return a.values.size, _PLACE + 6 + products + len(a.terms) * _plane(a.out) / a.values.size, 0
+    products, dealing = (24, 2) if len(a.out) == 1 else (94, 30)
+    return a.values.size, _PLACE + 6 + products + dealing * _plane(a.out) / a.values.size, 0
 
 
 # From a kernel's arguments: its pixels, its operations per pixel, and the bytes that it updates in place.

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from fastsr import checks, limits
+from fastsr import limits
 from fastsr.errors import InputError
 from fastsr.io import Frames, open_frames
 from fastsr.io.formats import NUMPY, format_of, reading
 from fastsr.io.listing import list_files
+from fastsr.scene import checks
 
 
 def loaded(options: dict[str, Any]) -> tuple[dict[str, Any], list[Path]]:

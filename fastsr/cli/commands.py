@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 
 import fastsr
-from fastsr import limits, summary
-from fastsr.canvas import output_shape
+from fastsr import limits
 from fastsr.cli.arrays import loaded
 from fastsr.cli.console import Console
 from fastsr.errors import InputError
+from fastsr.explain import summary
 from fastsr.io import check_output, check_video_output, from_shell, open_frames, save_image, write_video
 from fastsr.io.formats import NUMPY, TIFF, ZARR, format_of, one_line
 from fastsr.io.output import as_path
-from fastsr.job import output_dtype
-from fastsr.request import Request
+from fastsr.scene.request import Request
+from fastsr.tiles.canvas import output_shape
+from fastsr.tiles.job import output_dtype
 
 _LARGE = 256 << 20  # bytes; a smaller TIFF is written whole, since not every viewer opens a tiled BigTIFF
 _CONNECT_SECONDS = 10
@@ -62,7 +63,7 @@ def image(
     note = check_output(output, shape, dtype, inputs=sources, overwrite=overwrite)
     out = output if _streams(output, math.prod(shape) * dtype.itemsize) else None
     if report:
-        from fastsr.report import check_report, write_report
+        from fastsr.explain.report import check_report, write_report
 
         check_report(report, overwrite)
 

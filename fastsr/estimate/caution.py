@@ -8,7 +8,7 @@ from numpy import ndarray
 
 from fastsr.estimate.noise import block_variances, checker
 from fastsr.estimate.pilot import Pilot
-from fastsr.scene import Scene
+from fastsr.scene.scene import Scene
 
 _MOST, _MOST_FROM_GRAIN = 5, 2.2
 _CHANCE = 1.15  # what a ratio reaches on simulated bursts

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy import ndarray
 
-from fastsr.burst import Burst, mixed
 from fastsr.estimate.pyramid import BOX, averaged
+from fastsr.scene.burst import Burst, mixed
 
 
 def luma_first(channels: int) -> ndarray:

@@ -4,8 +4,8 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr.model.geometry import project
-from fastsr.reader import NO_DEFECTS, Exposure, read_planes
-from fastsr.request import Request
+from fastsr.scene.reader import NO_DEFECTS, Exposure, read_planes
+from fastsr.scene.request import Request
 from fastsr_kernels.spikes import count_spikes
 
 _PROBES = 7  # frames

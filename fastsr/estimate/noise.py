@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy import ndarray
 
-from fastsr.burst import Burst
 from fastsr.estimate.pyramid import TENT, averaged
+from fastsr.scene.burst import Burst
 from fastsr_kernels.align import DD, EE, LEVEL, ONE, RR
 
 _UNEVEN = 3  # ratio of the variances in light and shade from which it pays to tell them apart

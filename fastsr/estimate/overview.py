@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy import ndarray
 
-from fastsr.burst import mixed
 from fastsr.errors import InputError
 from fastsr.estimate.defects import fixed_spikes
 from fastsr.estimate.pyramid import BELL, BOX, Level, averaged
 from fastsr.model.geometry import shifting, zooming
-from fastsr.reader import Exposure, read_planes
-from fastsr.request import Request
+from fastsr.scene.burst import mixed
+from fastsr.scene.reader import Exposure, read_planes
+from fastsr.scene.request import Request
 
 _AREA = 200**2  # of the overview, at most
 _SHORTEST_SIDE = 48

@@ -5,14 +5,14 @@ from functools import cached_property
 import numpy as np
 from numpy import ndarray
 
-from fastsr.estimate.alignment import Comparison
-from fastsr.estimate.flow import refined_against
+from fastsr.estimate.motion.alignment import Comparison
+from fastsr.estimate.motion.flow import refined_against
 from fastsr.estimate.noise import quiet_rms
 from fastsr.estimate.pyramid import Level
 from fastsr.model.blur import gaussian_psf
 from fastsr.model.geometry import Grid, Shape, shifting
 from fastsr.model.operator import Operator, margin_for
-from fastsr.scene import Scene
+from fastsr.scene.scene import Scene
 from fastsr.solve.data_term import DataTerm
 from fastsr.solve.outliers import agreement_with_reference
 from fastsr_kernels.membrane import add_membrane

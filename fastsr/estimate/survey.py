@@ -5,21 +5,21 @@ from dataclasses import replace
 import numpy as np
 from numpy import ndarray
 
-from fastsr.estimate.alignment import Fit, at_rest
 from fastsr.estimate.caution import caution
 from fastsr.estimate.colour import binned_colours, decorrelated, luma_first, slope_covariance
 from fastsr.estimate.defects import where_the_scene_moved
+from fastsr.estimate.motion.alignment import Fit, at_rest
+from fastsr.estimate.motion.registration import fitted_model, luma_gain, realigned, registered
+from fastsr.estimate.motion.selection import Selection, select
 from fastsr.estimate.noise import residual_variances, shot_noise, spatial_noise
-from fastsr.estimate.optics import blurred_in_linear_light, estimate_psf
+from fastsr.estimate.optics.camera import blurred_in_linear_light, estimate_psf
 from fastsr.estimate.overview import Overview, overview
 from fastsr.estimate.pilot import Pilot
-from fastsr.estimate.registration import fitted_model, luma_gain, realigned, registered
-from fastsr.estimate.selection import Selection, select
-from fastsr.estimate.shake import unshaken, with_camera
+from fastsr.estimate.shake.refine import unshaken, with_camera
 from fastsr.estimate.windows import sample_windows
 from fastsr.model.geometry import Grid, Motion
-from fastsr.request import Request
-from fastsr.scene import Flow, Scene
+from fastsr.scene.request import Request
+from fastsr.scene.scene import Flow, Scene
 from fastsr_kernels.align import SUMS
 
 _COARSEST = 24  # pixels on the shorter side

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastsr.estimate.pyramid import Level
 from fastsr.model.geometry import Grid
-from fastsr.request import Request
+from fastsr.scene.request import Request
 
 _WHOLE = 128**2  # low-res pixels up to which the view is its own sample
 _PLACES = np.linspace(0.03, 0.35, 5) + np.array([[0], [0.62]])  # tried in each half, far apart to steady the motion

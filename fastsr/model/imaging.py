@@ -6,10 +6,10 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike
 
-from fastsr import checks
 from fastsr.errors import InputError
 from fastsr.model.geometry import Grid
 from fastsr.model.operator import Operator, margin_for
+from fastsr.scene import checks
 
 if TYPE_CHECKING:
     from scipy.sparse.linalg import LinearOperator

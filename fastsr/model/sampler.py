@@ -1,7 +1,6 @@
 """S: reading a grid at the position of every low-res pixel."""
 
 from functools import cached_property
-from itertools import combinations_with_replacement, product
 
 import numpy as np
 from numpy import ndarray
@@ -11,16 +10,6 @@ from fastsr_kernels.jit import thread_count
 from fastsr_kernels.stencil import OFFSETS
 
 NO_WEIGHTS = np.empty((0, 0, 0), np.float32)
-
-_TAPS = list(product(range(3), repeat=2))
-_PAIRS = list(combinations_with_replacement(range(3), 2))
-_SPREAD_TERMS = np.array([(4 * down + right, 0, down, right) for down, right in _TAPS])
-_FOLD_TERMS = np.array(
-    [
-        (6 * _PAIRS.index((a, c)) + _PAIRS.index((min(b, d), max(b, d))), OFFSETS.index((c - a, d - b)), a, b)
-        for (a, b), (c, d) in combinations_with_replacement(_TAPS, 2)
-    ]
-)
 
 
 class Sampler:
@@ -42,17 +31,17 @@ class Sampler:
         """S' W values: (C, N, h, w) to (C, H, W)."""
         out = np.empty((len(values), *self.grid_shape), np.float32)
         for c, plane in enumerate(values):
-            self._scatter(plane, weights, _SPREAD_TERMS, out[c : c + 1])
+            self._scatter(plane, weights, out[c : c + 1])
         return out
 
     def fold(self, weights: ndarray) -> ndarray:
         """S' W S as a (13, H, W) stencil, which costs the same to apply for any number of frames."""
         out = np.empty((len(OFFSETS), *self.grid_shape), np.float32)
-        self._scatter(weights, NO_WEIGHTS, _FOLD_TERMS, out)
+        self._scatter(weights, NO_WEIGHTS, out)
         return out
 
-    def _scatter(self, values: ndarray, weights: ndarray, terms: ndarray, out: ndarray) -> None:
-        sampling.scatter(values, weights, self.maps, self.flow, self.border, *self._bands, terms, out)
+    def _scatter(self, values: ndarray, weights: ndarray, out: ndarray) -> None:
+        sampling.scatter(values, weights, self.maps, self.flow, self.border, *self._bands, out)
 
     @cached_property
     def _bands(self) -> tuple[int, ndarray, ndarray]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy import ndarray
 
-from fastsr.burst import Burst
+from fastsr.scene.burst import Burst
 from fastsr_kernels import blur
 from fastsr_kernels.posterior import UNJUDGED
 

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 from numpy import ndarray
 
-from fastsr.burst import Burst, mixed
 from fastsr.estimate.pyramid import inpainted
 from fastsr.model.operator import Operator
+from fastsr.scene.burst import Burst, mixed
 from fastsr.solve.cg import Symmetric, conjugate_gradients, jacobi
 from fastsr_kernels.stencil import apply_stencil
 

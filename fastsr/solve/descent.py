@@ -4,7 +4,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr.solve.data_term import DataTerm
-from fastsr.solve.priors import Prior
+from fastsr.solve.priors.potentials import Prior
 from fastsr_kernels.priors import descend
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy import ndarray
 
-from fastsr.burst import mixed
+from fastsr.scene.burst import mixed
 from fastsr.solve.problem import Problem
 from fastsr.srgb import to_linear, to_srgb
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy import ndarray
 
-from fastsr.burst import Burst
 from fastsr.model.blur import smooth
 from fastsr.model.geometry import Grid
 from fastsr.model.sampler import Sampler
+from fastsr.scene.burst import Burst
 from fastsr.solve.cross_blur import cross_blurred
 from fastsr_kernels.posterior import UNJUDGED, posterior
 

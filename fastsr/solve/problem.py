@@ -6,11 +6,11 @@ from typing import Protocol
 
 from numpy import ndarray
 
-from fastsr.burst import Burst
-from fastsr.estimate.flow import refined_against
+from fastsr.estimate.motion.flow import refined_against
 from fastsr.model.geometry import Grid, Motion
 from fastsr.model.operator import Operator
-from fastsr.scene import Scene
+from fastsr.scene.burst import Burst
+from fastsr.scene.scene import Scene
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from typing import Any
 from numpy import ndarray
 
 from fastsr import limits
-from fastsr.canvas import output_shape
 from fastsr.errors import InputError
 from fastsr.io import Source
-from fastsr.job import output_dtype
-from fastsr.progress import Progress, reporting
-from fastsr.solve.methods import method_for
+from fastsr.solve.methods.registry import method_for
+from fastsr.tiles.canvas import output_shape
+from fastsr.tiles.job import output_dtype
+from fastsr.tiles.progress import Progress, reporting
 from fastsr.video.clip import Clip
 from fastsr.video.sequence import Sequence
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import ndarray
 
-from fastsr.tiling import Tile, Tiling
+from fastsr.tiles.tiling import Tile, Tiling
+from fastsr.tiles.workers import mapped
 from fastsr.video.key import Key
 from fastsr.video.lone import LoneFrame
-from fastsr.workers import mapped
 
 # A key ties with the lone frame at this misfit, in noise variances, plus this share of the frame's fine detail.
 _TIE, _SLACK = 3, 0.2

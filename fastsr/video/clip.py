@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from fastsr import checks
 from fastsr.errors import InputError
 from fastsr.io import Source, count_frames, open_frames, stream_frames
 from fastsr.io.frames import ListedFrames, check_alike
 from fastsr.io.pixels import Frame
 from fastsr.io.sources import checked_span
-from fastsr.request import Request
+from fastsr.scene import checks
+from fastsr.scene.request import Request
 
 
 @dataclass

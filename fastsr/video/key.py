@@ -6,17 +6,17 @@ from functools import cached_property
 import numpy as np
 from numpy import ndarray
 
-from fastsr.burst import mixed
 from fastsr.estimate.pyramid import resample
-from fastsr.findings import Findings, with_refined_motion
-from fastsr.job import Job
 from fastsr.model.blur import Blur, smooth
 from fastsr.model.geometry import NO_FLOW, Grid, project
 from fastsr.model.sampler import Sampler
-from fastsr.scene import Scene
-from fastsr.tiling import Tile, Tiling
+from fastsr.scene.burst import mixed
+from fastsr.scene.scene import Scene
+from fastsr.tiles.findings import Findings, with_refined_motion
+from fastsr.tiles.job import Job
+from fastsr.tiles.tiling import Tile, Tiling
+from fastsr.tiles.workers import mapped
 from fastsr.video.lone import LoneFrame
-from fastsr.workers import mapped
 
 _FARTHEST = 6  # low-res pixels beyond its own view that a key is solved, for its neighbours' sake
 _CRISPING = np.array([1, -4, 6, -4, 1]) / 45  # about what interpolation takes away, midway between two pixels

@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 from numpy import ndarray
 
-from fastsr.burst import mixed
 from fastsr.estimate.pyramid import resample
-from fastsr.job import Job
 from fastsr.model.blur import smooth, width
 from fastsr.model.geometry import project
 from fastsr.model.operator import Operator, margin_for
-from fastsr.single import alone, picture
+from fastsr.scene.burst import mixed
+from fastsr.scene.single import alone, picture
 from fastsr.solve.problem import Problem
-from fastsr.tiling import Tile
+from fastsr.tiles.job import Job
+from fastsr.tiles.tiling import Tile
 
 _LEAST_AT_STAKE = 0.02  # share of a tile's detail that is worth a solve
 _PRICE = 0.3  # share of the detail that must be at stake, per share of the area solved

@@ -7,12 +7,12 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr.errors import InputError
-from fastsr.request import Request
+from fastsr.scene.request import Request
 from fastsr.solve.problem import Method
+from fastsr.tiles.workers import prepared_job
 from fastsr.video.between import frame_between
 from fastsr.video.clip import Clip
 from fastsr.video.key import Key
-from fastsr.workers import prepared_job
 
 _SPACING = 6  # frames from key to key, at most
 _BLUR_LIFE = 48  # frames for which an estimate of the blur is kept, since focus may change within a shot

@@ -8,7 +8,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr_kernels.jit import helper, kernel, prange
-from fastsr_kernels.simd import _FLOATS, _INTS, LANES, Vector, _unary, load, maximum, minimum, ramp, splat, store
+from fastsr_kernels.simd import LANES, Vector, load, maximum, minimum, ramp, rough_exp2, rough_log2, splat, store
 
 LOG_WEIGHT_RANGE = (-36.0, 9.0)
 
@@ -25,11 +25,6 @@ ROUTES = np.array(
     ]
 )
 _BAND = 128
-
-# A float's bits, read as an integer, follow its logarithm to within 4%, which is all that weights need.
-_bits = _unary(lambda builder, a: builder.sitofp(builder.bitcast(a, _INTS), _FLOATS))
-_from_bits = _unary(lambda builder, a: builder.bitcast(builder.fptosi(a, _INTS), _FLOATS))
-_OCTAVE, _BIAS = 2.0**23, 126.943
 
 
 @kernel
@@ -131,16 +126,16 @@ def _weigh(
 ) -> None:
     """Leaves the weights in `values[32:]`."""
     for k in range(8):
-        store(values, (k, 0), _log2(_pooled(pooled, k, i, j, 2, 1.0) + floors[k]))
-        store(values, (8 + k, 0), _log2(load(pooled, (i & 7, k, j)) + floors[k]))
-    seen, wide, near = _log2(load(coverage, (i, j)) + floors[8]), _eight(values, 0), _eight(values, 8)
+        store(values, (k, 0), rough_log2(_pooled(pooled, k, i, j, 2, 1.0) + floors[k]))
+        store(values, (8 + k, 0), rough_log2(load(pooled, (i & 7, k, j)) + floors[k]))
+    seen, wide, near = rough_log2(load(coverage, (i, j)) + floors[8]), _eight(values, 0), _eight(values, 8)
     for k in range(16):
         unit = hidden[k, 0] + hidden[k, 1] * seen + _dot(hidden, k, 2, wide) + _dot(hidden, k, 10, near)
         store(values, (16 + k, 0), maximum(unit, 0))
     first, second, fits = _eight(values, 16), _eight(values, 24), _fits(coverage, i, j)
     for k in range(8):
         power = weights[k, 0] + _dot(weights, k, 1, near) + _dot(weights, k, 9, first) + _dot(weights, k, 17, second)
-        store(values, (32 + k, 0), _exp2(power) * fits)
+        store(values, (32 + k, 0), rough_exp2(minimum(maximum(power, LOG_WEIGHT_RANGE[0]), LOG_WEIGHT_RANGE[1])) * fits)
 
 
 @helper
@@ -176,13 +171,3 @@ def _dot(matrix: ndarray, k: int, first: int, vectors: tuple[Vector, ...]) -> Ve
     for n in range(1, len(vectors)):
         total += matrix[k, first + n] * vectors[n]
     return total
-
-
-@helper
-def _log2(value: Vector) -> Vector:
-    return _bits(value) * (1 / _OCTAVE) - _BIAS
-
-
-@helper
-def _exp2(power: Vector) -> Vector:
-    return _from_bits(minimum(maximum(power, LOG_WEIGHT_RANGE[0]), LOG_WEIGHT_RANGE[1]) * _OCTAVE + _BIAS * _OCTAVE)

@@ -36,7 +36,8 @@ def helper(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call."""
     # Counting references to arrays costs an atomic operation a call, and only NumPy's allocators need it.
     counted = "np" in function.__code__.co_names
-    return numba.njit(**FLAGS | {"_nrt": counted, "no_cpython_wrapper": True}, forceinline=True)(function)
+    flags: dict[str, Any] = {**FLAGS, "_nrt": counted, "no_cpython_wrapper": True, "forceinline": True}
+    return numba.njit(**flags)(function)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -17,12 +17,14 @@ from fastsr_kernels.simd import (
     maximum,
     minimum,
     ramp,
-    scatter_quads,
+    scatter_rows,
+    slide,
     splat,
     store,
 )
 from fastsr_kernels.spline import confine, interpolate, locate, split, tap_weights
 
+BATCH = 32  # visits
 STRIP = 4  # vectors; a band is visited strip by strip, so that its cells stay in cache across frames
 
 
@@ -35,7 +37,7 @@ def sample(images: ndarray, maps: ndarray, flow: ndarray, border: float, out: nd
 
 @helper
 def _sample_line(images: ndarray, maps: ndarray, flow: ndarray, border: float, out: ndarray, line: int) -> None:
-    k, i = divmod(line, out.shape[2])
+    i, k = divmod(line, out.shape[1])  # all frames read a row of the image while it is in cache
     for plane in range(len(images)):
         for j in range(0, out.shape[3], LANES):
             row, column = locate(maps, flow, k, i, j)
@@ -85,19 +87,16 @@ def scatter(
     band: int,
     starts: ndarray,
     visits: ndarray,
-    terms: ndarray,
     out: ndarray,
 ) -> None:
     """S' (weights * values) if `out` has one plane, else the stencil of S' diag(weights * values) S.
 
-    Each thread owns bands of `out`. It first sums tap products in the cell of each sample's first tap;
-    each row of `terms` then adds one product to one plane: (product, plane, rows down, columns right).
+    Each thread owns bands of `out`. Neighbouring samples share taps, and overlapping writes stall. So each
+    sample adds to one cell in each of its three rows, and the cells are dealt out to their columns afterwards.
     `weights` may be empty.
     """
     for b in prange(len(starts) - 2):
-        _scatter_band(
-            values, weights, maps, flow, border, b * band, band, visits[starts[b] : starts[b + 1]], terms, out
-        )
+        _scatter_band(values, weights, maps, flow, border, b * band, band, visits[starts[b] : starts[b + 1]], out)
 
 
 @helper
@@ -110,56 +109,86 @@ def _scatter_band(
     top: int,
     band: int,
     visits: ndarray,
-    terms: ndarray,
     out: ndarray,
 ) -> None:
     planes, height, width = out.shape
-    record = 16 if planes == 1 else 36
-    pitch = width * record
-    cells = np.zeros((band + 4, pitch), np.float32)  # the first and last rows take other bands' samples
-    for n in range(len(visits)):
-        k, i, j = visits[n, 0], visits[n, 1], visits[n, 2]
-        row, column = locate(maps, flow, k, i, j)
-        row, column, inside = confine(row, column, height, width, border)
-        amount = load(values, (k, i, j)) * inside
-        if weights.size:
-            amount *= load(weights, (k, i, j))
-        row, down = split(row)
-        column, right = split(column)
-        row, column = minimum(maximum(row - (top - 3), 0), band + 3), column * record
-        (a, b, c), (u, v, w) = tap_weights(down), tap_weights(right)
+    cell = 4 if planes == 1 else 16
+    pitch = width * cell
+    cells = np.zeros((band + 6) * pitch + LANES, np.float32)  # three rows at each end take other bands' samples
+    start = -np.int64(cells.ctypes.data) // 4 % LANES  # of a cache line
+    batch = np.empty((BATCH, 5, LANES), np.float32)
+    # Two short loops over a batch run a good deal quicker than one long chain of dependent steps.
+    for first in range(0, len(visits), BATCH):
+        count = min(BATCH, len(visits) - first)
+        for n in range(count):
+            k, i, j = visits[first + n, 0], visits[first + n, 1], visits[first + n, 2]
+            row, column = locate(maps, flow, k, i, j)
+            row, column, inside = confine(row, column, height, width, border)
+            amount = load(values, (k, i, j)) * inside
+            if weights.size:
+                amount *= load(weights, (k, i, j))
+            (row, down), (column, right) = split(row), split(column)
+            store(batch, (n, 0, 0), minimum(maximum(row - (top - 3), 0), band + 3))
+            store(batch, (n, 1, 0), column * cell)
+            store(batch, (n, 2, 0), down)
+            store(batch, (n, 3, 0), right)
+            store(batch, (n, 4, 0), amount)
+        for n in range(count):
+            _add_to_cells(batch, n, planes > 1, start, pitch, cells)
+    for i in range(top, min(top + band, height)):
         if planes == 1:
-            a, b, c = a * amount, b * amount, c * amount
-            products = (a * u, a * v, a * w, a, b * u, b * v, b * w, b, c * u, c * v, c * w, c, a, a, a, a)
-            scatter_quads(cells, 0, row, pitch, column, products)
-        else:
-            across = (u * u, u * v, u * w, v * v, v * w, w * w)
-            pairs = _times(a * a * amount, across) + _times(a * b * amount, across) + _times(a * c * amount, across)
-            more = _times(b * b * amount, across) + _times(b * c * amount, across) + _times(c * c * amount, across)
-            scatter_quads(cells, 0, row, pitch, column, pairs + more)
-    _unfold_cells(cells, record, top, min(top + band, height), terms, out)
+            _deal_taps(cells, start + (i - top + 3) * pitch, i, out)
+        for below in range(3 if planes > 1 else 0):
+            _deal_pairs(cells, start + (i - top + 3) * pitch, below, i, out)
 
 
 @helper
-def _times(factor: Vector, six: tuple[Vector, ...]) -> tuple[Vector, ...]:
-    return factor * six[0], factor * six[1], factor * six[2], factor * six[3], factor * six[4], factor * six[5]
+def _add_to_cells(batch: ndarray, n: int, in_pairs: bool, start: int, pitch: int, cells: ndarray) -> None:
+    row, column, amount = load(batch, (n, 0, 0)), load(batch, (n, 1, 0)), load(batch, (n, 4, 0))
+    (a, b, c), (u, v, w) = tap_weights(load(batch, (n, 2, 0))), tap_weights(load(batch, (n, 3, 0)))
+    if in_pairs:
+        pairs, zero = (u * u * amount, u * v * amount, u * w * amount, v * w * amount, w * w * amount), splat(0)
+        # One row at a time, since three do not fit the registers.
+        scatter_rows(cells, start, row, pitch, column, (_cell(a * a, a * b, a * c, pairs),))
+        scatter_rows(cells, start + pitch, row, pitch, column, (_cell(b * b, b * c, zero, pairs),))
+        scatter_rows(cells, start + 2 * pitch, row, pitch, column, (_cell(c * c, zero, zero, pairs),))
+    else:
+        u, v, w = u * amount, v * amount, w * amount
+        taps = (a * u, a * v, a * w, a), (b * u, b * v, b * w, b), (c * u, c * v, c * w, c)
+        scatter_rows(cells, start, row, pitch, column, taps)
 
 
 @helper
-def _unfold_cells(cells: ndarray, record: int, top: int, bottom: int, terms: ndarray, out: ndarray) -> None:
-    planes, _, width = out.shape
-    products = np.empty((record, width), np.float32)
-    for i in range(top - 2, bottom):
-        for j in range(0, width, LANES):
-            for first in range(0, 12 if planes == 1 else record, 4):
-                quads = gather_quads(cells, first, splat(i - top + 3), cells.shape[1], ramp(j) * record)
-                for q in range(4):
-                    store(products, (first + q, j), quads[q])
-            if i + 2 < bottom:
-                for plane in range(planes):
-                    store(out, (plane, i + 2, j), 0)
-        for t in range(len(terms)):
-            product, plane, row, right = terms[t, 0], terms[t, 1], i + terms[t, 2], terms[t, 3]
-            if top <= row < bottom:
-                for j in range(0, width, LANES):
-                    store(out, (plane, row, j), load(out, (plane, row, j)) + load(products, (product, j - right)))
+def _cell(level: Vector, below: Vector, lower: Vector, pairs: tuple[Vector, ...]) -> tuple[Vector, ...]:
+    """Five pairs of taps across, for a row's coupling with itself and with each of the two under it; and a spare."""
+    return _times(level, pairs) + _times(below, pairs) + _times(lower, pairs) + (lower,)
+
+
+@helper
+def _times(factor: Vector, five: tuple[Vector, ...]) -> tuple[Vector, ...]:
+    return factor * five[0], factor * five[1], factor * five[2], factor * five[3], factor * five[4]
+
+
+@helper
+def _deal_taps(cells: ndarray, start: int, i: int, out: ndarray) -> None:
+    v0 = w0 = zero = splat(0)
+    for j in range(0, out.shape[2], LANES):
+        u, v, w, _ = gather_quads(cells, start, zero, 0, ramp(j) * 4)
+        store(out, (0, i, j), u + slide(v0, v, 15) + slide(w0, w, 14))
+        v0, w0 = v, w
+
+
+@helper
+def _deal_pairs(cells: ndarray, start: int, below: int, i: int, out: ndarray) -> None:
+    uv0 = uw0 = vv0 = vw0 = ww0 = zero = splat(0)
+    for j in range(0, out.shape[2], LANES):
+        uu, uv, uw, vw = gather_quads(cells, start + 5 * below, zero, 0, ramp(j) * 16)
+        ww = gather_quads(cells, start + 5 * below + 1, zero, 0, ramp(j) * 16)[3]
+        vv = 14 * uw + 2 * (uv + vw) - uu - ww  # holds at every phase, and lets a cell fit one cache line
+        store(out, (5 * below, i, j), uu + slide(vv0, vv, 15) + slide(ww0, ww, 14))
+        store(out, (5 * below + 1, i, j), uv + slide(vw0, vw, 15))
+        store(out, (5 * below + 2, i, j), uw)
+        if below:
+            store(out, (5 * below - 1, i, j), slide(uv0, uv, 15) + slide(vw0, vw, 14))
+            store(out, (5 * below - 2, i, j), slide(uw0, uw, 14))
+        uv0, uw0, vv0, vw0, ww0 = uv, uw, vv, vw, ww

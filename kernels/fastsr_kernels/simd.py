@@ -120,6 +120,19 @@ lane_max = _unary(
 )
 
 
+# A float's bits, read as an integer, follow its logarithm to within 4%, which is all that weights need.
+_OCTAVE, _BIAS = 2.0**23, 126.943
+
+
+def _affine(builder: Any, a: Any, factor: float, offset: float) -> Any:
+    product = builder.fmul(a, ir.Constant(_FLOATS, [factor] * LANES), flags=("contract",))
+    return builder.fadd(product, ir.Constant(_FLOATS, [offset] * LANES), flags=("contract",))
+
+
+rough_log2 = _unary(lambda b, a: _affine(b, b.sitofp(b.bitcast(a, _INTS), _FLOATS), 1 / _OCTAVE, -_BIAS))
+rough_exp2 = _unary(lambda b, a: b.bitcast(b.fptosi(_affine(b, a, _OCTAVE, _BIAS * _OCTAVE), _INTS), _FLOATS))
+
+
 @intrinsic(prefer_literal=True)
 def slide(_: Any, first: Any, second: Any, by: Any) -> Any:
     """The vector that starts a constant number of lanes into `first` and runs on into `second`."""
@@ -202,10 +215,10 @@ def _lane_addresses(context: Any, builder: Any, signature: Any, args: Any, reach
     offsets = builder.add(builder.mul(rows, _broadcast(builder, builder.trunc(pitch, _INT))), columns)
     last = builder.trunc(builder.sub(builder.sub(array.nitems, start), reach), _INT)
     offsets = _call(builder, f"llvm.umin.v{LANES}i32", _INTS, offsets, _broadcast(builder, last))
-    # Reading the offsets back from memory beats extracting them. A zero that LLVM cannot foresee keeps it so.
-    spilled, zero = cgutils.alloca_once(builder, _INT, size=2 * LANES), builder.lshr(array.nitems, _LONG(63))
-    builder.store(offsets, builder.bitcast(builder.gep(spilled, [zero]), _INTS.as_pointer()), align=4)
-    each = (builder.zext(builder.load(builder.gep(spilled, [_INT(lane)])), _LONG) for lane in range(LANES))
+    # Extracting a lane is slow, so they come out two at a time.
+    pairs = builder.bitcast(offsets, ir.VectorType(_LONG, LANES // 2))
+    pairs = [builder.extract_element(pairs, _INT(n)) for n in range(LANES // 2)]
+    each = [half for pair in pairs for half in (builder.and_(pair, _LONG(2**32 - 1)), builder.lshr(pair, _LONG(32)))]
     base = builder.gep(array.data, [start])
     return [builder.gep(base, [offset]) for offset in each]
 
@@ -265,20 +278,22 @@ def gather_patches(_: Any, array: Any, start: Any, rows: Any, pitch: Any, column
 
 
 @intrinsic
-def scatter_quads(_: Any, array: Any, start: Any, rows: Any, pitch: Any, columns: Any, vectors: Any) -> Any:
-    """The transpose of `gather_quads`: adds the vectors, any multiple of four of them, from each lane's address on."""
+def scatter_rows(_: Any, array: Any, start: Any, rows: Any, pitch: Any, columns: Any, records: Any) -> Any:
+    """Add `records[n]`, of 4 or 16 vectors, to the floats from n rows under the address that `gather_quads` reads."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        values = cgutils.unpack_tuple(builder, args[5])
-        addresses = _lane_addresses(context, builder, signature, args, _LONG(len(values)))
-        for first in range(0, len(values), LANES):
-            quads = [_transpose_quads(builder, values[n : n + 4]) for n in range(first, len(values), 4)[:4]]
-            records = _transpose_groups(builder, quads)
-            for address, record in zip(addresses, records, strict=True):
-                at = builder.bitcast(builder.gep(address, [_LONG(first)]), record.type.as_pointer())
-                builder.store(builder.fadd(builder.load(at, align=4), record), at, align=4)
+        down, lanes = context.cast(builder, args[3], pitch, types.int64), []
+        for record in cgutils.unpack_tuple(builder, args[5]):
+            values = cgutils.unpack_tuple(builder, record)
+            quads = [_transpose_quads(builder, values[n : n + 4]) for n in range(0, len(values), 4)]
+            lanes.append(_transpose_groups(builder, quads))
+        reach = builder.add(builder.mul(down, _LONG(len(records) - 1)), _LONG(len(records[0])))
+        for address, *addends in zip(_lane_addresses(context, builder, signature, args, reach), *lanes, strict=True):
+            for n, addend in enumerate(addends):
+                at = builder.bitcast(builder.gep(address, [builder.mul(down, _LONG(n))]), addend.type.as_pointer())
+                builder.store(builder.fadd(builder.load(at, align=4), addend), at, align=4)
 
-    return (types.none(array, start, rows, pitch, columns, vectors), generate) if _is_plain(array) else None
+    return (types.none(array, start, rows, pitch, columns, records), generate) if _is_plain(array) else None
 
 
 def _transpose_groups(builder: Any, quads: list[list[Any]]) -> list[Any]:

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fastsr import workers
 from fastsr.cli import commands
+from fastsr.tiles import workers
 
 
 def contents():

@@ -8,7 +8,7 @@ import fastsr
 from bench import scenes
 from bench.quality import psnr
 from fastsr.estimate import survey
-from fastsr.estimate.optics import blurred_in_linear_light, camera_psf, estimate_psf
+from fastsr.estimate.optics.camera import blurred_in_linear_light, camera_psf, estimate_psf
 from fastsr.model.blur import width
 from fastsr.simulation import simulate
 

@@ -10,7 +10,7 @@ from PIL import Image
 from scipy import ndimage, optimize, signal
 
 import fastsr
-from fastsr.estimate.kernel_fit import centres_of_mass, least_kernels
+from fastsr.estimate.shake.kernel_fit import centres_of_mass, least_kernels
 from fastsr.model.geometry import Grid, Motion, shifting
 from fastsr.model.operator import Operator
 from fastsr.model.shake import factors, resized, shaken_psfs

@@ -11,9 +11,9 @@ from scipy.sparse.linalg import lsqr
 
 import fastsr
 from bench import reference
-from fastsr import checks
 from fastsr.model.geometry import Grid
 from fastsr.model.operator import Operator, margin_for
+from fastsr.scene import checks
 
 MOTIONS = ("shift", "affine", "homography", "flow")
 PSFS = ("point", "gaussian", "separable", "arbitrary", "per frame")

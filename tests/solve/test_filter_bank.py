@@ -3,7 +3,7 @@ import pytest
 from scipy import ndimage, sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
-from fastsr.solve.filter_bank import BASIS, COVERAGE_FLOOR, FilterBank, channel_factors
+from fastsr.solve.priors.filter_bank import BASIS, COVERAGE_FLOOR, FilterBank, channel_factors
 from fastsr_kernels.stencil import OFFSETS
 
 PRIOR = FilterBank(noise=2.0, density=3.0, blur=0.9, scale=2.0)

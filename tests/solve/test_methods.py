@@ -11,10 +11,10 @@ from PIL import Image
 
 import fastsr
 from bench import lorentzian_paper
-from fastsr import tiling
-from fastsr.estimate.kernel_fit import centres_of_mass
+from fastsr.estimate.shake.kernel_fit import centres_of_mass
 from fastsr.model.shake import resized
-from fastsr.solve.methods import METHODS
+from fastsr.solve.methods.registry import METHODS
+from fastsr.tiles import tiling
 
 DEBLURRING = ("em", "mdl", "lbmap", "hmrf", "gmrf", "btv")
 PUBLISHED = (*DEBLURRING, "fuse")

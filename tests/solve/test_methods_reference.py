@@ -14,12 +14,12 @@ from fastsr.model.blur import gaussian_psf
 from fastsr.model.operator import margin_for
 from fastsr.solve.data_term import DataTerm
 from fastsr.solve.descent import GradientDescent
-from fastsr.solve.fuse import bilinear
-from fastsr.solve.lorentzian import EDGES
+from fastsr.solve.methods.fuse import bilinear
+from fastsr.solve.methods.lorentzian import EDGES
+from fastsr.solve.methods.sharpness import WINDOW, relative_sharpness
 from fastsr.solve.outliers import agreement_with_reference
-from fastsr.solve.priors import Prior
+from fastsr.solve.priors.potentials import Prior
 from fastsr.solve.problem import Problem
-from fastsr.solve.sharpness import WINDOW, relative_sharpness
 from fastsr_kernels.priors import LORENTZIAN
 
 SHAPE, NOISE, UNIT, PSF = (20, 24), 3.0, 200.0, gaussian_psf(1.0)

@@ -7,9 +7,9 @@ import pytest
 from scipy.optimize import approx_fprime
 
 from bench import reference
-from fastsr.solve.convex import LAPLACIAN, SECOND_DIFFERENCES, bilateral_differences
-from fastsr.solve.lorentzian import EDGES, half_widths
-from fastsr.solve.priors import Prior
+from fastsr.solve.methods.convex import LAPLACIAN, SECOND_DIFFERENCES, bilateral_differences
+from fastsr.solve.methods.lorentzian import EDGES, half_widths
+from fastsr.solve.priors.potentials import Prior
 from fastsr_kernels.misfit import absolute_weights, expectation
 from fastsr_kernels.priors import ABSOLUTE, HUBER, LORENTZIAN, QUADRATIC, shrink
 from fastsr_kernels.stencil import apply_stencil

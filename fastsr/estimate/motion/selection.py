@@ -1,0 +1,122 @@
+"""Which frames take part, which of them is the reference, and roughly where the others lie."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy import ndarray
+
+from fastsr.errors import InputError
+from fastsr.estimate.motion.alignment import Alignment, at_rest
+from fastsr.estimate.motion.search import MATCHED, Search
+from fastsr.estimate.noise import spatial_noise
+from fastsr.estimate.pyramid import Level
+from fastsr.model.geometry import Motion, shifting
+from fastsr.scene.request import Request
+
+MOST_USED = 256  # frames, unless their motion is given
+_CANDIDATES = 3  # for reference, before settling for the best of them
+
+
+@dataclass(frozen=True)
+class Selection:
+    used: ndarray
+    reference: int  # a position in `used`
+    dropped: dict[int, str]
+    alignment: Alignment
+    levels: list[Level]  # of the frames used, finest first
+    has_features: bool  # false if there is nothing to register on
+
+
+def select(request: Request, levels: list[Level]) -> Selection:
+    count = len(levels[0].values)
+    wanted = count // 2 if request.reference is None else request.reference
+    by_nearness = sorted(range(count), key=lambda k: abs(k - wanted))
+    dropped = _empty_frames(levels[-1])
+    if isinstance(request.motion, str):
+        dropped |= _duplicates(levels[0], [k for k in by_nearness if k not in dropped])
+    if request.reference in dropped:
+        raise InputError(f"reference: frame {wanted} is {dropped[wanted]}; choose another, or leave the choice open")
+    sound = np.array([k for k in range(count) if k not in dropped])
+    candidates = np.searchsorted(sound, [k for k in by_nearness if k not in dropped]).tolist()
+    levels = [level[sound] for level in levels] if dropped else levels
+
+    if isinstance(request.motion, Motion):
+        reference, alignment = candidates[0], at_rest(request.motion.maps[sound])
+        return Selection(sound, reference, dropped, alignment, levels, has_features=True)
+
+    levels = _with_features(levels, candidates[0])
+    search = _best_search(request, levels[-1], candidates[: _CANDIDATES if request.reference is None else 1])
+    reference, alignment, kept = search.reference, search.alignment, search.scores >= MATCHED
+    has_features = kept.sum() > 1
+    if not kept.all():
+        still = ~kept & _same_but_for_noise(levels[0], reference)
+        alignment[still], kept = at_rest(shifting(np.zeros((still.sum(), 2)))), kept | still
+        kept[reference] = True
+    dropped |= dict.fromkeys(sound[~kept].tolist(), "unrelated to the reference, or hardly overlapping it")
+    spare = _spare(request, levels[0], search.scores * kept, reference)
+    dropped |= dict.fromkeys(sound[spare & kept].tolist(), "not needed: enough sharper frames were found")
+    kept &= ~spare
+    levels = levels if kept.all() else [level[kept] for level in levels]
+    dropped = dict(sorted(dropped.items()))
+    return Selection(sound[kept], int(kept[:reference].sum()), dropped, alignment[kept], levels, bool(has_features))
+
+
+def _slope_energy(level: Level) -> ndarray:
+    """Per frame."""
+    values, known = level.values, level.weights > 0
+    down = (values[:, 1:] - values[:, :-1]) * (known[:, 1:] & known[:, :-1])
+    across = (values[:, :, 1:] - values[:, :, :-1]) * (known[:, :, 1:] & known[:, :, :-1])
+    return (np.einsum("nij,nij->n", down, down) + np.einsum("nij,nij->n", across, across)) / (known.sum((1, 2)) + 1e-9)
+
+
+def _empty_frames(level: Level) -> dict[int, str]:
+    energy, has_pixels = _slope_energy(level), level.weights.any((1, 2))
+    blank = energy < 1e-6 * np.quantile(energy, 0.75) - 1e-14
+    reasons = dict.fromkeys(np.flatnonzero(blank).tolist(), "blank")
+    return reasons | dict.fromkeys(np.flatnonzero(~has_pixels).tolist(), "without a valid pixel")
+
+
+def _duplicates(level: Level, frames: list[int]) -> dict[int, str]:
+    """Exact copies repeat their noise, and so would pass for certainty."""
+    firsts: dict[int, int] = {}
+    originals = {k: firsts.setdefault(hash(level.values[k].tobytes()), k) for k in frames}
+    return {k: f"a duplicate of frame {original}" for k, original in originals.items() if original != k}
+
+
+def _with_features(levels: list[Level], reference: int) -> list[Level]:
+    """Without the coarse levels on which a fine pattern has been smoothed away."""
+    energies = np.array([_slope_energy(level[[reference]])[0] * level.pixel**2 for level in levels])
+    return levels[: np.flatnonzero(energies >= 0.1 * energies.max())[-1] + 1]
+
+
+def _best_search(request: Request, level: Level, candidates: list[int]) -> Search:
+    """Around the first candidate that its neighbours in time resemble."""
+    assert isinstance(request.motion, str)
+    searches = []
+    for reference in candidates:
+        search = Search(level, reference, request.grid, request.motion)
+        searches.append(search)
+        if (search.scores[max(reference - 2, 0) : reference + 3] >= MATCHED).sum() > 1:
+            break
+    best = max(searches, key=lambda each: max((each.scores >= MATCHED).sum(), 1))
+    best.follow_neighbours()
+    return best
+
+
+def _same_but_for_noise(level: Level, reference: int) -> ndarray:
+    shared = (level.weights > 0) & (level.weights[reference] > 0)
+    difference = (level.values - level.values[reference]) * shared
+    noise = spatial_noise(level.values[reference], level.weights[reference])
+    return (difference**2).sum((1, 2)) <= (16 * noise**2 + 1e-12) * shared.sum((1, 2))
+
+
+def _spare(request: Request, level: Level, scores: ndarray, reference: int) -> ndarray:
+    """The frames of a long clip that are not worth their time: the least sharp and least like the reference."""
+    rows, cols = request.grid.scale
+    enough = int(np.clip(16 * rows * cols, 100, MOST_USED))
+    spare = np.zeros(len(scores), bool)
+    if len(scores) > enough:
+        merit = np.sqrt(_slope_energy(level.smoothed())) * np.maximum(scores, 0) ** 4
+        merit[reference] = np.inf
+        spare[np.argsort(-merit)[enough:]] = True
+    return spare

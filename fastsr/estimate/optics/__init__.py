@@ -1,0 +1,1 @@
+"""The camera's blur, from the edges of a fused picture."""

@@ -1,0 +1,1 @@
+"""Each frame's own blur."""

@@ -1,0 +1,1 @@
+"""Showing users what they got."""

@@ -1,0 +1,155 @@
+"""One self-contained HTML page that shows what was done, and how to do it again."""
+
+import hashlib
+import html
+from collections.abc import Iterable, Iterator
+from importlib.metadata import version
+from importlib.resources import files as resources
+from pathlib import Path
+from string import Template
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from fastsr.errors import InputError, printable
+from fastsr.explain import figures, summary
+from fastsr.explain.advice import coverage, sample_phases
+from fastsr.io import Frames, replacing
+from fastsr.io.depth import display_range, to_depth
+from fastsr.io.output import PathLike, as_path, check_target, writing
+from fastsr.model.geometry import pixel_positions, project
+from fastsr.result import Result, plain
+
+_MAP_SIDE = 256
+_HASHED_ROWS = 256
+
+
+def check_report(path: PathLike, overwrite: bool) -> None:
+    path = as_path(path)
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{path}: a report is a web page; give it a name that ends in .html")
+    check_target(path, (), overwrite)
+
+
+def write_report(
+    result: Result,
+    path: PathLike,
+    overwrite: bool = False,
+    given: dict[str, Any] | None = None,
+    files: Iterable[Path] = (),
+) -> None:
+    """`given` are settings as the command line took them, and `files` are those that they name."""
+    check_report(path, overwrite)
+    page = Template((resources(__name__) / "page.html").read_text("utf-8")).substitute(
+        _views(result),
+        title=_text(result.names[result.reference]),
+        summary=_rows([*summary.lines(summary.facts(result)), ("time", f"{result.seconds:.2f} s")]),
+        settings=_rows(_settings(result, given or {})),
+        hashes="".join(
+            f"<tr><td>{_text(name)}</td><td><code>{digest}</code></td></tr>" for name, digest in _hashes(result, files)
+        ),
+    )
+    with replacing(path) as draft, writing(as_path(path)):
+        draft.write_text(page, "utf-8")
+
+
+def _text(value: object) -> str:
+    return html.escape(printable(value))
+
+
+def _rows(pairs: Iterable[tuple[str, object]]) -> str:
+    return "".join(f'<tr class="{label}"><th>{label}</th><td>{_text(value)}</td></tr>' for label, value in pairs)
+
+
+def _views(result: Result) -> dict[str, str]:
+    scene, preview, phases = result.scene, result.preview, sample_phases(result.scene)
+    before, after = _displayed(result)
+    kept = _kept(result)
+    rejected = 1 - np.ma.filled(kept.mean(0), 1)
+    is_whole = preview.region == scene.request.region
+    return {
+        "before": figures.data_url(before, (after.shape[0], after.shape[1])),
+        "after": figures.data_url(after),
+        "aspect": f"{after.shape[1] / after.shape[0]:.4f}",
+        "shown": "" if is_whole else f"It shows the middle: (top, left, height, width) = {preview.region}.",
+        "pattern": figures.sample_pattern(phases[:, phases.shape[1] // 2], scene.reference, result.scale),
+        "coverage": f"{coverage(phases, result.scale):.0%}",
+        "psf": figures.kernel_url(result.psf),
+        "psf_size": " x ".join(map(str, result.psf.shape[::-1])),
+        "outliers": figures.overlay_url(before, rejected),
+        "convergence": figures.convergence(result.convergence),
+        "frames": "".join(_frame_rows(result, np.ma.filled(kept.mean((1, 2)), 0))),
+    }
+
+
+def _displayed(result: Result) -> list[ndarray]:
+    """Before and after as 8-bit grey or RGB, on one scale. Measurements are stretched, or stars would not show."""
+    pair = [result.preview.before, result.preview.after]
+    is_colour = pair[1].shape[2] in (3, 4)
+    is_picture = is_colour or pair[1].dtype == np.uint8
+    black, white = display_range(pair[1], result.metadata.levels)
+    low, high = np.quantile(pair[1].astype(float), (0.001, 0.999))
+    black, white = (black, white) if is_picture or low == high else (low, high)
+    return [to_depth(each[..., :3] if is_colour else each.mean(2), np.dtype(np.uint8), black, white) for each in pair]
+
+
+def _kept(result: Result) -> np.ma.MaskedArray:
+    """Each used frame's weights, moved onto the preview; masked where the frame does not reach."""
+    scene, weights, (corner, size) = result.scene, result.weights, np.reshape(result.preview.region, (2, 2))
+    rows, cols = np.ceil(size * min(_MAP_SIDE / size.max(), 1)).astype(int).tolist()
+    places = corner + (pixel_positions((rows, cols)) + 0.5) * size / (rows, cols) - 0.5
+    kept = np.ma.masked_all((len(scene.used), rows * cols), np.float32)
+    for n, k in enumerate(scene.used):
+        pixels = np.rint(project(np.linalg.inv(scene.maps[n]), places) / result.weight_step).astype(int)
+        inside = ((pixels >= 0) & (pixels < weights.shape[1:])).all(1)
+        kept[n, inside] = weights[k][tuple(pixels[inside].T)]
+    return kept.reshape(-1, rows, cols)
+
+
+def _frame_rows(result: Result, kept: ndarray) -> Iterator[str]:
+    scene, shaken, gains = result.scene, summary.shaken(result), result.gains
+    middle = scene.request.grid.corners.mean(0, keepdims=True)
+    shifts = dict(zip(scene.used, (project(scene.maps, middle) - middle)[:, 0].round(2) + 0.0, strict=True))
+    weights = np.zeros(len(result.names))
+    weights[scene.used] = kept * result.trust[scene.used]
+    for k, name in enumerate(result.names):
+        if k in result.dropped:
+            cells = f'<td colspan="5">Dropped: {_text(result.dropped[k])}</td>'
+        else:
+            shake = f'<img src="{figures.kernel_url(result.kernels[k])}" alt="Its path">' if shaken[k] else "none"
+            values = [_bar(weights, k), _bar(result.sharpness, k), f"{gains[k]:.2f}"]
+            cells = "".join(f"<td>{cell}</td>" for cell in [*values, "{:+.2f}, {:+.2f}".format(*shifts[k]), shake])
+        yield f"<tr><td>{k}</td><td>{_text(name)}{' (reference)' * (k == result.reference)}</td>{cells}</tr>"
+
+
+def _bar(values: ndarray, k: int) -> str:
+    return f'<meter value="{values[k]:.3g}" max="{np.nanmax(values):.3g}"></meter>{values[k]:.2f}'
+
+
+def _settings(result: Result, given: dict[str, Any]) -> list[tuple[str, object]]:
+    versions = ", ".join(f"{name} {version(name)}" for name in ("fastsr", "numba", "numpy", "scipy"))
+    settings = result.settings | {name: plain(value) for name, value in given.items() if value is not None}
+    return [("versions", versions), *((name, value) for name, value in settings.items() if value is not None)]
+
+
+def _hashes(result: Result, files: Iterable[Path]) -> Iterator[tuple[object, str]]:
+    """Of files where there are any, and otherwise of the pixels."""
+    paths = [path for path in result.paths if path.is_file()]
+    if not paths or len(paths) < len(result.paths):
+        frames = result.scene.request.frames
+        yield f"The pixels, as {frames.shape} {frames.dtype}", _pixel_hash(frames)
+    for path in [*paths, *filter(Path.is_file, files)]:
+        with path.open("rb") as file:
+            yield path.name, hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _pixel_hash(frames: Frames) -> str:
+    digest = hashlib.sha256()
+    try:
+        for k, band in np.ndindex(len(frames), -(-frames.shape[1] // _HASHED_ROWS)):
+            rows = slice(band * _HASHED_ROWS, (band + 1) * _HASHED_ROWS)
+            digest.update(np.ascontiguousarray(frames.read(k, rows)).data)
+    except NotImplementedError:
+        return "unknown: a pickled result does not keep its frames"
+    return digest.hexdigest()

@@ -1,0 +1,76 @@
+"""One call's frames and keywords, checked."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy import ndarray
+
+from fastsr.errors import InputError
+from fastsr.io import Frames
+from fastsr.model.geometry import Grid, Motion
+from fastsr.scene import checks
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the caller fixed. `None` is for the survey to estimate."""
+
+    frames: Frames
+    region: tuple[int, int, int, int]
+    grid: Grid
+    reference: int | None
+    motion: str | Motion
+    psfs: list[ndarray] | None  # per frame
+    psf_is_whole: bool  # each frame's whole blur was given, so there is no shake left to estimate
+    noise: float | None
+    levels: tuple[float, float] | None
+    strength: float
+    mask: Any
+    cfa: str | None
+
+    @classmethod
+    def checked(
+        cls,
+        frames: Frames,
+        scale: Any = 2,
+        *,
+        reference: Any = None,
+        motion: Any = "auto",
+        psf: Any = None,
+        noise: Any = None,
+        levels: Any = None,
+        strength: Any = 1,
+        mask: Any = None,
+        cfa: Any = None,
+        roi: Any = None,
+    ) -> Self:
+        count, height, width, channels = frames.shape
+        region, cfa = checks.region(roi, (height, width)), frames.meta.cfa if cfa is None else cfa
+        if cfa is not None:
+            cfa = checks.choice("cfa", cfa.upper() if isinstance(cfa, str) else cfa, checks.MOSAICS)
+            if channels != 1 or min(height, width) < 2:
+                raise InputError(
+                    f"cfa: frames of {height} x {width} x {channels} are not mosaics; give one channel, or drop cfa"
+                )
+        return cls(
+            frames,
+            region,
+            Grid.over(region, checks.scale(scale)),
+            None if reference is None else checks.reference(reference, count),
+            checks.choice("motion", motion, checks.MOTION_MODELS)
+            if isinstance(motion, str)
+            else checks.known_motion(motion, count, (height, width)),
+            None if psf is None else checks.psfs(psf, count),
+            psf is not None and np.ndim(psf) == 3,
+            None if noise is None else checks.amount("noise", noise),
+            frames.meta.levels if levels is None else checks.levels(levels),
+            checks.amount("strength", strength),
+            None if mask is None else checks.mask(mask, (count, height, width)),
+            cfa,
+        )
+
+    @property
+    def channels(self) -> int:
+        """Of the output."""
+        return 3 if self.cfa else self.frames.shape[3]

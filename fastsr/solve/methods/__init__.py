@@ -1,0 +1,1 @@
+"""A method is a choice of data weights, prior and solver."""

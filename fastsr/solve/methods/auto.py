@@ -1,0 +1,73 @@
+"""The default method: a fitted edge-aware prior, with outliers weighed out by EM."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy import ndarray
+
+from fastsr.scene.scene import Scene
+from fastsr.solve.data_term import DataTerm, predict
+from fastsr.solve.linear_light import as_if_blurred_after_the_curve
+from fastsr.solve.outliers import agreement_with_estimate, agreement_with_reference
+from fastsr.solve.priors.filter_bank import FilterBank, channel_factors
+from fastsr.solve.priors.floor import Floor
+from fastsr.solve.problem import Problem, Solution
+from fastsr_kernels.membrane import add_membrane
+
+_CLEAN = 0.998  # share of the weight kept, above which a second look would find nothing
+_ROUNDS_FOR_RINGS = 10  # extra, at most
+_SETTLED = 1e-4  # fall in cost per pixel, in noise variances, under which a CG step is the round's last
+# Smoothing that spares no edge, where the frames are suspect: under this share of the samples, or this near to white.
+_THIN, _THIN_GUARD = 0.4, 0.004
+_BLOWN, _BLOWN_GUARD = 0.15, 0.05
+
+
+@dataclass(frozen=True)
+class Auto:
+    """Rounds of: weigh each sample by its chance of being an inlier, fit the prior to the image so far, run CG."""
+
+    def prepared(self, scene: Scene) -> tuple["Auto", Scene]:
+        return self, scene
+
+    def solve(self, problem: Problem) -> Solution:
+        scene, usual = problem.scene, 1.0  # a typical sample's weight
+        if scene.shot:
+            problem, usual = replace(problem, burst=scene.shot.weighed(problem.burst)), scene.shot.least
+        noise = scene.noise * usual**0.5
+        weights = agreement_with_reference(problem.burst, problem.grid, noise, problem.psfs)
+        looks = _second_looks(problem, weights)
+        # The estimate can confirm its own ghosts, so the reference's verdict keeps a say.
+        verdict = np.sqrt(np.sqrt(weights / np.maximum(problem.burst.valid, 1e-9))) if looks else 1
+        data = DataTerm(problem.operator, problem.burst, weights)
+        image, floor, changes = data.average(), Floor(scene), []
+        headroom = np.maximum(scene.limits[1] - image[0] * float(scene.basis[0, 0]), 0)
+        prior = FilterBank(noise, scene.density, scene.blur, float(np.sqrt(np.prod(problem.grid.scale))))
+        factors = np.float32(scene.request.strength * scene.caution) * channel_factors(scene.energies)
+        effort = 2 if scene.flow else 1  # patchy weights take more CG steps
+
+        for stage, steps in enumerate(prior.steps + prior.steps[-1:] * _ROUNDS_FOR_RINGS):
+            if stage in looks:
+                problem = problem.with_flow_refined(image)
+                weights = agreement_with_estimate(problem.burst, predict(problem.operator, problem.burst, image), noise)
+                weights *= verdict
+                data = DataTerm(problem.operator, problem.burst, weights)
+            if stage and scene.srgb:
+                data = data.with_frames(as_if_blurred_after_the_curve(problem, image))
+            stencil = prior.stencil(image, stage, data.coverage)
+            add_membrane(data.coverage, _THIN * usual * scene.density, _THIN_GUARD * usual, stencil)
+            if headroom.min() < _BLOWN:
+                add_membrane(headroom, _BLOWN, _BLOWN_GUARD * usual, stencil)
+            pull = floor.hold_up(image, stencil, factors)
+            preconditioner = prior.preconditioner(stencil, factors, stage, data.coverage)
+            fallen = data.minimise(image, stencil, factors, effort * steps, _SETTLED * noise**2, pull, preconditioner)
+            changes.append((fallen / scene.density) ** 0.5 / noise)
+            if stage + 1 >= len(prior.steps) and not floor.is_broken(image):
+                break
+        return Solution(floor.enforced(image), weights, problem, tuple(changes))
+
+
+def _second_looks(problem: Problem, weights: ndarray) -> tuple[int, ...]:
+    """The rounds before which the samples, and any flow, are judged again."""
+    if problem.scene.flow:
+        return 1, 2, 3
+    return () if weights.sum() >= _CLEAN * problem.burst.valid.sum() else (1, 2)

@@ -1,0 +1,1 @@
+"""The same solve over space: tiles, and where they run."""

@@ -1,0 +1,63 @@
+"""The output of one call: refused at once if it cannot be held, then filled tile by tile."""
+
+import math
+import os
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from fastsr import limits
+from fastsr.errors import InputError
+from fastsr.io import Source, check_sink, open_sink
+from fastsr.io.formats import ZARR, format_of
+from fastsr.io.output import as_path
+from fastsr.scene.request import Request
+from fastsr.tiles.findings import Findings
+from fastsr.tiles.fingerprint import fingerprint
+from fastsr.tiles.job import Job
+from fastsr.tiles.progress import Advance
+from fastsr.tiles.tiling import Tiling
+from fastsr.tiles.workers import solve_tiles
+
+
+class Canvas:
+    def __init__(self, request: Request, dtype: np.dtype, out: Any = None, overwrite: bool = False) -> None:
+        self.shape, self.dtype, self._out = output_shape(request), dtype, out
+        self.path = as_path(out).absolute() if isinstance(out, str | os.PathLike) else None
+        self._tiling = Tiling(request)
+        self.tile_count = len(self._tiling)
+        if out is None:
+            limits.check_memory(math.prod(self.shape) * dtype.itemsize)
+        else:
+            check_sink(out, self.shape, dtype, inputs=request.frames.paths, overwrite=overwrite)
+
+    def filled(self, job: Job, client: Any, advance: Advance) -> tuple[Any, list[Findings]]:
+        """The image, lazy if it was streamed, and what its tiles found."""
+        out = np.empty(self.shape, self.dtype) if self._out is None else self._out
+        stamp = fingerprint(job) if self.path and format_of(self.path) is ZARR else ""
+        findings, tiles = [], []
+        with open_sink(out, self.shape, self.dtype, self._tiling.chunk, job.metadata, stamp) as sink:
+            for tile in self._tiling.tiles(job.scene):
+                if sink.has(tile.top, tile.left):
+                    findings.append(Findings.from_bytes(tile, sink.note(tile.top, tile.left)))
+                    advance()
+                else:
+                    tiles.append(tile)
+            with closing(solve_tiles(job, tiles, sink, client)) as finished:
+                for each in finished:
+                    findings.append(each)
+                    advance()
+        return sink.view(), sorted(findings, key=lambda each: (each.tile.top, each.tile.left))
+
+
+def check_apart(frames: Source, out: Any) -> None:
+    """Later tiles would read what earlier ones wrote."""
+    given = frames if isinstance(frames, list | tuple) else [frames]
+    if isinstance(out, np.ndarray) and any(isinstance(x, np.ndarray) and np.shares_memory(x, out) for x in given):
+        raise InputError("out: it shares memory with the frames; pass an array of its own")
+
+
+def output_shape(request: Request) -> tuple[int, ...]:
+    has_channel_axis = request.frames.has_channel_axis or request.cfa
+    return (*request.grid.shape, request.channels) if has_channel_axis else request.grid.shape

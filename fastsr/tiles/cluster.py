@@ -1,0 +1,81 @@
+"""Tiles on a Dask cluster. Each worker reads its own windows, and writes its own chunks if the sink is shared."""
+
+import io
+import warnings
+from collections.abc import Generator, Iterable
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+import cloudpickle
+import numpy as np
+from distributed import as_completed
+from numpy import ndarray
+
+from fastsr.io import Sink
+from fastsr.io.pixels import Mapped
+from fastsr.tiles.findings import Findings
+from fastsr.tiles.job import Job
+from fastsr.tiles.tiling import Tile
+
+_AHEAD = 4  # tiles in flight for each of the cluster's threads, which bounds what waits to be collected
+
+
+def solve_on(client: Any, job: Job, tiles: Iterable[Tile], sink: Sink) -> Generator[Findings, None, None]:
+    with warnings.catch_warnings():
+        # Dask advises scattering, but only a task's result is made again when the workers that held it are lost.
+        warnings.filterwarnings("ignore", "Sending large graph")
+        parcel = client.submit(_Parcel, _packed((job, sink if sink.shared else None)), pure=False)
+    waiting, running, finishing = iter(tiles), set[Any](), as_completed(loop=client.loop)
+
+    def top_up() -> None:
+        threads = max(sum(client.nthreads().values()), 1)
+        for tile in islice(waiting, max(_AHEAD * threads - len(running), 0)):
+            running.add(future := client.submit(_solve_tile, parcel, tile, pure=False))
+            finishing.add(future)
+
+    try:
+        top_up()
+        for future in finishing:
+            findings, pixels = future.result()
+            running.remove(future)
+            top_up()
+            if pixels is not None:
+                sink.write(findings.tile.top, findings.tile.left, pixels)
+            yield findings
+    finally:
+        client.cancel([parcel, *running])
+
+
+class _Parcel:
+    """Travels between workers as bytes, which Dask does not look into, and is opened once on each."""
+
+    def __init__(self, packed: bytes) -> None:
+        self._packed = packed
+
+    @cached_property
+    def contents(self) -> tuple[Job, Sink | None]:
+        return cloudpickle.loads(self._packed)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Parcel, (self._packed,)
+
+
+def _solve_tile(parcel: _Parcel, tile: Tile) -> tuple[Findings, ndarray | None]:
+    job, sink = parcel.contents
+    return job.run(tile, sink)
+
+
+def _packed(value: object) -> bytes:
+    file = io.BytesIO()
+    _Packer(file).dump(value)
+    return file.getvalue()
+
+
+class _Packer(cloudpickle.Pickler):
+    """Sends an array that lies in a file as its place there."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, np.memmap) and value.filename and value.mode != "c":
+            return Mapped, tuple(vars(Mapped.of(value)).values())
+        return super().reducer_override(value)

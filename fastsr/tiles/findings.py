@@ -1,0 +1,123 @@
+"""What the tiles learn about the frames, kept small, and put together only when it is asked for."""
+
+import io
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy import ndarray
+
+from fastsr import limits
+from fastsr.model.geometry import Grid, Motion, pixel_positions, project, shifting
+from fastsr.scene.scene import Flow, Scene
+from fastsr.solve.problem import Solution
+from fastsr.tiles.tiling import Tile
+
+_KEPT_SAMPLES = 1 << 23  # past this, only every few rows and columns of the weights are kept
+
+
+def weight_step(scene: Scene) -> int:
+    _, _, height, width = scene.request.region
+    return math.ceil(math.sqrt(len(scene.request.frames) * height * width / _KEPT_SAMPLES))
+
+
+@dataclass(frozen=True)
+class Findings:
+    """One tile's. Per-frame fields follow the scene's `used`, and cover the windows that the tile read."""
+
+    tile: Tile
+    origins: ndarray
+    motion: Motion  # from the windows' pixels; without its flow if the posteriors are thinned
+    posteriors: ndarray  # in 255ths, of every `step`-th row and column
+    changes: tuple[float, ...]
+
+    @classmethod
+    def of(cls, tile: Tile, solution: Solution, step: int) -> "Findings":
+        burst = solution.problem.burst
+        ratios = burst.valid[:, ::step, ::step] * np.float32(1 / 255.5) + np.float32(1e-30)
+        posteriors = (
+            np.divide(solution.weights[:, ::step, ::step], ratios, out=ratios).clip(0, 255, ratios).astype(np.uint8)
+        )
+        motion = burst.motion if step == 1 else Motion(burst.motion.maps)
+        return cls(tile, burst.origins, motion, posteriors, solution.changes)
+
+    def to_bytes(self) -> bytes:
+        file = io.BytesIO()
+        np.savez(file, self.origins, self.motion.maps, self.motion.flow, self.posteriors, self.changes)
+        return file.getvalue()
+
+    @classmethod
+    def from_bytes(cls, tile: Tile, stored: bytes) -> "Findings":
+        origins, maps, flow, posteriors, changes = np.load(io.BytesIO(stored)).values()
+        return cls(tile, origins, Motion(maps, flow), posteriors, tuple(changes.tolist()))
+
+    def paste_posteriors(self, scene: Scene, into: ndarray) -> None:
+        """Those of the samples that this tile answers for: the ones that see it, or lie off the output beside it."""
+        step, grid, tile, shape = weight_step(scene), scene.request.grid, self.tile, self.posteriors.shape[1:]
+        pixels = pixel_positions(shape) * step
+        for n, k in enumerate(scene.used):
+            moved = pixels + self.motion.flow[n].reshape(2, -1).T if self.motion.flow.size else pixels
+            seen = np.rint(project(grid.matrix @ self.motion.maps[n], moved)).clip(0, np.subtract(grid.shape, 1))
+            seen -= tile.top, tile.left
+            own = ((seen >= 0) & (seen < (tile.height, tile.width))).all(1).reshape(shape)
+            top, left = self.origins[n] // step
+            into[k, top : top + shape[0], left : left + shape[1]][own] = self.posteriors[n][own] / 255
+
+    def paste_flow(self, scene: Scene, into: Flow) -> None:
+        """Each frame's, where its map puts the tile."""
+        corners, origin = project(np.linalg.inv(scene.maps), self.tile.grid(scene).corners), np.array(into.grid.origin)
+        low, high = np.maximum(self.origins, origin), self.origins + self.motion.flow.shape[2:]
+        if any(self.tile.halo):
+            low, high = np.maximum(low, np.floor(corners.min(1))), np.minimum(high, np.ceil(corners.max(1)))
+        sizes = np.maximum(np.minimum(high, origin + into.grid.shape) - low, 0)
+        for n, (a, b, c, d, h, w) in enumerate(np.hstack([low - origin, low - self.origins, sizes]).astype(int)):
+            into.values[n, :, a : a + h, b : b + w] = self.motion.flow[n, :, c : c + h, d : d + w]
+
+
+def with_refined_motion(scene: Scene, findings: Iterable[Findings], region: tuple[int, int, int, int]) -> Scene:
+    """As the tiles left it. Any flow is then held on the frames' own pixels, over `region`."""
+    maps, flow = scene.maps, None
+    if scene.flow:
+        values = scene.flow.window(np.tile(region[:2], (len(maps), 1)), region[2:])
+        flow = Flow(values, Grid(region[:2], (1, 1), region[2:]))
+    for each in findings:
+        if flow and each.motion.flow.size:
+            each.paste_flow(scene, flow)
+        if not any(each.tile.halo):
+            maps = each.motion.maps @ shifting(-each.origins)
+    return replace(scene, maps=maps / maps[:, 2:, 2:], flow=flow)
+
+
+def public_weights(scene: Scene, findings: Sequence[Findings]) -> ndarray:
+    count, height, width, _ = scene.request.frames.shape
+    step = weight_step(scene)
+    shape = count, -(-height // step), -(-width // step)
+    limits.check_memory(4 * math.prod(shape), "weights: the array", "crop the frames rather than use roi")
+    weights = np.zeros(shape, np.float32)
+    for each in findings:
+        each.paste_posteriors(scene, weights)
+    return weights
+
+
+def public_motion(scene: Scene, findings: Sequence[Findings] = ()) -> ndarray:
+    count, height, width, _ = scene.request.frames.shape
+    if scene.flow:
+        limits.check_memory((16 * count + 80) * height * width, "motion: the dense flow", "use fewer or smaller frames")
+    scene = with_refined_motion(scene, findings, (0, 0, height, width))
+    if not scene.flow:
+        maps = np.tile(np.eye(3), (count, 1, 1))
+        maps[scene.used] = scene.maps
+        return maps
+    displacements, motion = np.zeros((count, height, width, 2), np.float32), Motion(scene.maps, scene.flow.values)
+    for n, k in enumerate(scene.used):
+        displacements[k] = motion[n : n + 1].displacements((height, width))[0]
+    return displacements
+
+
+def convergence(findings: Sequence[Findings]) -> tuple[float, ...]:
+    """Each round's rms change over the tiles that took it."""
+    rounds = range(max((len(each.changes) for each in findings), default=0))
+    return tuple(
+        float(np.sqrt(np.mean([each.changes[n] ** 2 for each in findings if n < len(each.changes)]))) for n in rounds
+    )

@@ -1,0 +1,53 @@
+"""A digest of all that decides a job's pixels, so that it resumes only from tiles of its own."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import fields, is_dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fastsr.model.operator import margin_for
+from fastsr.tiles.job import Job
+from fastsr.tiles.tiling import halo_for
+
+_STRIP = 1 << 22  # pixels read at once
+
+
+def fingerprint(job: Job) -> str:
+    from importlib.metadata import version
+
+    # Known motion is in the scene's own maps and flow; the frames and the mask are read below, in strips.
+    scene = replace(job.scene, request=replace(job.scene.request, frames=None, mask=None, motion=""))  # type: ignore[arg-type]
+    digest = hashlib.sha256()
+    for part in (version("fastsr"), scene, job.method, job.metadata, _pixels_in_view(job)):
+        for chunk in _bytes_of(part):
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
+def _pixels_in_view(job: Job) -> Iterator[np.ndarray]:
+    scene, request = job.scene, job.scene.request
+    origins, (height, width) = scene.windows(request.grid.padded(margin_for(scene.psfs) + halo_for(scene) + 2))
+    step = max(_STRIP // width, 1)
+    for k, (top, left) in zip(scene.used.tolist(), origins.tolist(), strict=True):
+        for row in range(top, top + height, step):
+            window = slice(row, min(row + step, top + height)), slice(left, left + width)
+            block = request.frames.read(k, *window)
+            yield from (np.ma.getdata(block), np.asarray(np.ma.getmask(block)))
+            if request.mask is not None:
+                yield np.asarray(request.mask[window if len(request.mask.shape) == 2 else (k, *window)])
+
+
+def _bytes_of(value: Any) -> Iterator[Any]:
+    if isinstance(value, np.ndarray):
+        yield f"{value.shape}{value.dtype}".encode()
+        yield np.ascontiguousarray(value).data
+    elif is_dataclass(value):
+        yield from _bytes_of([type(value).__name__, *(getattr(value, field.name) for field in fields(value))])
+    elif isinstance(value, list | tuple | Iterator):
+        for item in value:
+            yield from _bytes_of(item)
+        yield b";"
+    else:
+        yield f"{value!r},".encode()

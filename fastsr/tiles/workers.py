@@ -1,0 +1,65 @@
+"""Where the tiles are solved: in this thread, in a thread each, or on a Dask cluster."""
+
+from collections import deque
+from collections.abc import Callable, Generator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fastsr.errors import InputError
+from fastsr.estimate.survey import survey
+from fastsr.io import Sink
+from fastsr.scene.request import Request
+from fastsr.solve.problem import Method
+from fastsr.tiles.findings import Findings
+from fastsr.tiles.job import Job
+from fastsr.tiles.tiling import Tile, Tiling
+from fastsr_kernels.jit import owns_the_cores, serially, thread_count
+
+T = TypeVar("T")
+
+_TILES_PER_THREAD = 4  # with fewer, cores would idle at the end, so the kernels share each tile instead
+
+
+def check_client(client: Any) -> None:
+    if client is not None and not all(hasattr(client, name) for name in ("submit", "nthreads")):
+        raise InputError(f"client: got a {type(client).__name__}; give a distributed.Client")
+
+
+def prepared_job(request: Request, method: Method, dtype: np.dtype) -> Job:
+    """Survey the scene with the same build of the kernels as its tiles will use, so that only one is compiled."""
+    with serially() if _has_a_thread_each(len(Tiling(request))) else nullcontext():
+        method, scene = method.prepared(survey(request))
+    return Job(scene, method, dtype)
+
+
+def solve_tiles(job: Job, tiles: list[Tile], sink: Sink, client: Any) -> Generator[Findings, None, None]:
+    """Fill the sink, yielding as each tile is finished. Closing the iterator stops the work."""
+    if client is not None:
+        from fastsr.tiles.cluster import solve_on
+
+        return solve_on(client, job, tiles, sink)
+    return mapped(lambda tile: job.run(tile, sink)[0], tiles)
+
+
+def mapped(work: Callable[[Tile], T], tiles: list[Tile]) -> Generator[T, None, None]:
+    """The results of `work`, in the tiles' order, on this machine's cores."""
+    if not _has_a_thread_each(len(tiles)):
+        yield from map(work, tiles)
+        return
+    pool, running = ThreadPoolExecutor(thread_count(), "fastsr"), deque[Future[T]]()
+    try:
+        for tile in tiles:
+            running.append(pool.submit(work, tile))
+            if len(running) >= _TILES_PER_THREAD * thread_count():
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _has_a_thread_each(tile_count: int) -> bool:
+    return owns_the_cores() and tile_count >= _TILES_PER_THREAD * thread_count()
