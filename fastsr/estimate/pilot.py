@@ -9,6 +9,7 @@ from fastsr.estimate.motion.alignment import Comparison
 from fastsr.estimate.motion.flow import refined_against
 from fastsr.estimate.noise import quiet_rms
 from fastsr.estimate.pyramid import Level
+from fastsr.model.arrays import aligned
 from fastsr.model.blur import gaussian_psf
 from fastsr.model.geometry import Grid, Shape, shifting
 from fastsr.model.operator import Operator, margin_for
@@ -19,7 +20,7 @@ from fastsr_kernels.membrane import add_membrane
 from fastsr_kernels.stencil import OFFSETS
 
 _NARROW_BLUR = 0.25  # low-res pixels: no camera is sharper
-_STEPS, _CLOSER_STEPS = 8, 12
+_STEPS, _CLOSER_STEPS = 8, 9
 _SOFTER = 0.1  # the closer fit's prior
 _LEAST_SHARE = 0.04  # of the noise, that must be left over to measure it by
 
@@ -28,8 +29,8 @@ class Pilot:
     def __init__(self, scene: Scene, window: Grid) -> None:
         scale = float(np.sqrt(np.prod(window.scale)))
         psfs = [gaussian_psf(max(_NARROW_BLUR * scale, 0.5))] * len(scene.used)
-        self.margin = margin_for(psfs)
-        self.grid = window.padded(self.margin)
+        self.window, self.margin = window, margin_for(psfs)
+        self.grid = window.padded(self.margin).in_whole_vectors()
         whole = scene.cut(self.grid)
         self.burst = burst = whole.luma
         self.weights = agreement_with_reference(whole, self.grid, scene.noise) * (burst.valid > 0)
@@ -46,7 +47,7 @@ class Pilot:
 
     @property
     def interior(self) -> ndarray:
-        return self.fused[0, self.margin : -self.margin, self.margin : -self.margin]
+        return self.fused[0, self.margin :, self.margin :][: self.window.shape[0], : self.window.shape[1]]
 
     @property
     def comparison(self) -> Comparison:
@@ -99,6 +100,7 @@ def _mean_squares(residuals: ndarray, weights: ndarray) -> list[float]:
 
 def membrane(shape: Shape, weight: float) -> ndarray:
     """The stencil of `weight` times the squared first differences, down and across."""
-    stencil = np.zeros((len(OFFSETS), *shape), np.float32)
+    stencil = aligned((len(OFFSETS), *shape))
+    stencil[:] = 0
     add_membrane(np.zeros(shape, np.float32), 1.0, float(weight), stencil)
     return stencil

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 from numpy import ndarray
 
+from fastsr.model.arrays import aligned
 from fastsr.model.geometry import Shape
 from fastsr_kernels import blur
 
@@ -63,7 +64,7 @@ class Blur:
 
     def apply(self, images: ndarray, transposed: bool = False) -> ndarray:
         """On (C, H, W) images."""
-        out = np.empty_like(images)
+        out = aligned(images.shape)
         if self._lines is None:
             taps, offsets = self._sparse
             blur.sparse(images, taps, -offsets if transposed else offsets, out)

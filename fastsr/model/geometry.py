@@ -6,6 +6,8 @@ from typing import Self
 import numpy as np
 from numpy import ndarray
 
+from fastsr_kernels.simd import LANES
+
 Shape = tuple[int, int]
 NO_FLOW = np.empty((0, 2, 0, 0), np.float32)
 
@@ -66,6 +68,10 @@ class Grid:
 
     def padded(self, margin: int) -> "Grid":
         return self.window(-margin, -margin, self.shape[0] + 2 * margin, self.shape[1] + 2 * margin)
+
+    def in_whole_vectors(self) -> "Grid":
+        """Widened on the right to what the kernels step through anyway."""
+        return self.window(0, 0, self.shape[0], -(-self.shape[1] // LANES) * LANES)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import ndarray
 
+from fastsr.model.arrays import aligned
 from fastsr.model.blur import Blur, covariance
 from fastsr.model.geometry import Grid, Motion, Shape, project, shifting
 from fastsr.model.sampler import NO_WEIGHTS, Sampler
@@ -104,7 +105,7 @@ def _normal(group: Group, weights: ndarray) -> Callable[[ndarray], ndarray]:
     stencil = sampler.fold(weights)
 
     def apply(images: ndarray) -> ndarray:
-        out = np.empty_like(images)
+        out = aligned(images.shape)
         apply_stencil(stencil, np.ones(len(images), np.float32), blur.apply(images), False, out)
         return blur.apply(out, transposed=True)
 

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 from numpy import ndarray
 
+from fastsr.model.arrays import aligned
 from fastsr_kernels import sampling
 from fastsr_kernels.jit import thread_count
 from fastsr_kernels.stencil import OFFSETS
@@ -29,14 +30,14 @@ class Sampler:
 
     def spread(self, values: ndarray, weights: ndarray = NO_WEIGHTS) -> ndarray:
         """S' W values: (C, N, h, w) to (C, H, W)."""
-        out = np.empty((len(values), *self.grid_shape), np.float32)
+        out = aligned((len(values), *self.grid_shape))
         for c, plane in enumerate(values):
             self._scatter(plane, weights, out[c : c + 1])
         return out
 
     def fold(self, weights: ndarray) -> ndarray:
         """S' W S as a (13, H, W) stencil, which costs the same to apply for any number of frames."""
-        out = np.empty((len(OFFSETS), *self.grid_shape), np.float32)
+        out = aligned((len(OFFSETS), *self.grid_shape))
         self._scatter(weights, NO_WEIGHTS, out)
         return out
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-import numpy as np
 from numpy import ndarray
 
+from fastsr.model.arrays import aligned
 from fastsr_kernels.cg import combine, divide
 
 Symmetric = Callable[[ndarray], tuple[ndarray, float]]  # a positive definite A, as v -> (A v, v' A v)
@@ -40,7 +40,7 @@ def jacobi(diagonal: ndarray) -> Symmetric:
     """The preconditioner that divides by the system's diagonal."""
 
     def apply(residual: ndarray) -> tuple[ndarray, float]:
-        out = np.empty_like(residual)
+        out = aligned(residual.shape)
         return out, divide(residual, diagonal, out)
 
     return apply

@@ -11,8 +11,7 @@ from fastsr.model.operator import margin_for
 from fastsr.scene.request import Request
 from fastsr.scene.scene import Scene
 
-SIDE = 576  # output pixels, at most
-_LARGE_SIDE = 416  # for an output of many tiles, whose buffers are then small enough to be reused
+SIDE = 416  # output pixels, at most: the two stencils of a tile should stay in cache
 _LEAST_SIDE = 96
 _WORKING_FLOATS = 100_000_000  # that one tile's solve may hold
 
@@ -34,7 +33,7 @@ class Tile:
         """With its halo, and the margin that the blur needs."""
         above, left, below, right = self.halo
         with_halo = self.grid(scene).window(-above, -left, self.height + above + below, self.width + left + right)
-        return with_halo.padded(margin_for(scene.psfs))
+        return with_halo.padded(margin_for(scene.psfs)).in_whole_vectors()
 
     def cropped(self, planes: ndarray) -> ndarray:
         """Its own part of (C, H, W) planes on the solved grid."""
@@ -77,8 +76,7 @@ def _side(request: Request) -> int:
     count, _, _, channels = request.frames.shape
     used = min(count, MOST_USED) if isinstance(request.motion, str) else count
     floats = 40 + 12 * request.channels + used * (2 * channels + 8) / (request.grid.scale[0] * request.grid.scale[1])
-    is_large = request.grid.shape[0] * request.grid.shape[1] > 4 * SIDE**2
-    return min(max(int((_WORKING_FLOATS / floats) ** 0.5), _LEAST_SIDE), _LARGE_SIDE if is_large else SIDE, SIDE)
+    return min(max(int((_WORKING_FLOATS / floats) ** 0.5), _LEAST_SIDE), SIDE)
 
 
 def _spans(starts: range, halo: int) -> Iterator[tuple[int, int, int, int]]:

@@ -95,9 +95,10 @@ def normal_equations(sums: ndarray, to_unit: ndarray, out: ndarray, scatter: nda
     Gain acts on each block's mean, where blur and noise do not bias it.
     `scatter[k, 0] / scatter[k, 1]` becomes the residual's variance where it counts: at the textured blocks.
     """
-    design, local = np.zeros((4, PARAMETERS + 1)), np.zeros((4, 4))
+    design, local = np.zeros((4, LANES), np.float32), np.zeros((4, 4), np.float32)
     design[2, 9] = design[3, 10] = 1
     for k in range(len(sums)):
+        system = np.zeros((PARAMETERS + 1, LANES), np.float32)
         least, typical_texture, typical_misfit = _typical(sums, k)
         for b in range(sums.shape[1]):
             count = sums[k, b, ONE]
@@ -123,13 +124,14 @@ def normal_equations(sums: ndarray, to_unit: ndarray, out: ndarray, scatter: nda
             entries = (DD, DR, D, DE, DR, RR, R, RE, D, R, ONE, E, DE, RE, E, EE)
             for n in range(16):
                 local[n // 4, n % 4] = trust * sums[k, b, entries[n]]
-            for p in range(PARAMETERS + 1):
-                for m in range(4):
-                    mixed = 0.0
-                    for n in range(4):
-                        mixed += design[n, p] * local[n, m]
-                    for q in range(PARAMETERS + 1):
-                        out[k, p, q] += mixed * design[m, q]
+            for m in range(4):
+                for p in range(PARAMETERS + 1):
+                    mixed = design[0, p] * local[0, m] + design[1, p] * local[1, m]
+                    mixed += design[2, p] * local[2, m] + design[3, p] * local[3, m]
+                    store(system, (p, 0), load(system, (p, 0)) + mixed * load(design, (m, 0)))
+        for p in range(PARAMETERS + 1):
+            for q in range(PARAMETERS + 1):
+                out[k, p, q] += system[p, q]
 
 
 @helper

@@ -45,7 +45,7 @@ class ShakenPilot(Pilot):
     def __init__(
         self, scene: Scene, window: Grid, margin: int, start: ndarray | None = None, last: bool = False
     ) -> None:
-        self.margin, self.grid = margin, window.padded(margin)
+        self.window, self.margin, self.grid = window, margin, window.padded(margin)
         whole = scene.cut(self.grid)
         self.burst = burst = whole.luma
         self.weights = agreement_with_reference(whole, self.grid, scene.noise, scene.psfs) * (burst.valid > 0)

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 from numpy import ndarray
 
+from fastsr.model.arrays import aligned
 from fastsr_kernels.filter_bank import PAIRS, build_stencil
 from fastsr_kernels.preconditioner import precondition, weigh_bands
 
@@ -48,7 +49,7 @@ class FilterBank:
         hidden[:, 0] -= hidden[:, 1] * np.log2(self.density)  # coverage counts relative to the density
         floors = np.append(np.exp2(fitted["floors"]), COVERAGE_FLOOR * self.density).astype(np.float32)
         analysis = fitted["analysis"] / np.float32(self.noise)
-        out = np.empty((13, *coverage.shape), np.float32)
+        out = aligned((13, *coverage.shape))
         build_stencil(image, coverage, analysis, floors, hidden, fitted["weights"], couplings, out)
         return out
 
@@ -58,11 +59,11 @@ class FilterBank:
         Where the prior is weak the blur alone sets the pace, so there it boosts the finest detail.
         """
         factors, gains = np.asarray(factors, np.float32), self.gains(round)
-        flat, sharp = np.empty((2, len(factors), *coverage.shape), np.float32)
+        flat, sharp = aligned((2, len(factors), *coverage.shape))
         weigh_bands(stencil[0], factors, coverage, gains, 1e-4 * self.density, flat, sharp)
 
         def apply(residual: ndarray) -> tuple[ndarray, float]:
-            out = np.empty_like(residual)
+            out = aligned(residual.shape)
             return out, precondition(flat, sharp, residual, out)
 
         return apply
@@ -73,7 +74,7 @@ class FilterBank:
 
     def _fitted(self, round: int) -> dict[str, ndarray]:
         terms = conditions(self.density, self.blur, self.scale)[min(round, len(STEPS) - 1)]
-        return {name: np.tensordot(terms, table, 1) for name, table in _tables().items()}
+        return {name: np.einsum("t,t...->...", terms, table) for name, table in _tables().items()}
 
 
 def conditions(density: float, blur: float, scale: float) -> ndarray:

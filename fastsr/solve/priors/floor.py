@@ -1,5 +1,6 @@
 """Keeping a scene of lights from dipping below its dark ground, which is what stops stars from ringing."""
 
+import numpy as np
 from numpy import ndarray
 
 from fastsr.scene.burst import mixed
