@@ -1,0 +1,16 @@
+"""Arrays that the kernels read quickly: a vector that straddles two cache lines costs two loads."""
+
+import math
+
+import numpy as np
+from numpy import ndarray
+
+from fastsr_kernels.simd import LANES
+
+
+def aligned(shape: tuple[int, ...]) -> ndarray:
+    """Empty float32 that starts on a cache line, as do its rows on a grid from `Grid.in_whole_vectors`."""
+    size = math.prod(shape)
+    room = np.empty(size + LANES, np.float32)
+    start = -room.__array_interface__["data"][0] // 4 % LANES
+    return room[start : start + size].reshape(shape)
