@@ -35,7 +35,7 @@ __all__ = [
 
 # Imported on first use, so that `fastsr --help` need not wait for Numba.
 _HOMES = {
-    **dict.fromkeys(("BTV", "EM", "Fuse", "GMRF", "HMRF", "LBMAP", "MDL"), "solve.methods"),
+    **dict.fromkeys(("BTV", "EM", "Fuse", "GMRF", "HMRF", "LBMAP", "MDL"), "solve.methods.registry"),
     "cramer_rao_bound": "bounds",
     "ImagingModel": "model.imaging",
     "Result": "result",

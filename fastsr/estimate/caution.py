@@ -11,6 +11,7 @@ from fastsr.estimate.pilot import Pilot
 from fastsr.scene.scene import Scene
 
 _MOST, _MOST_FROM_GRAIN = 5, 2.2
+_FRAMES = 10  # that are looked at
 _CHANCE = 1.15  # what a ratio reaches on simulated bursts
 
 
@@ -20,7 +21,7 @@ def caution(scene: Scene, pilots: list[Pilot], variance: float) -> float:
     # What flow or a shake kernel fails to follow shows the other signs too, but is weighed out rather than smoothed.
     if scene.flow or scene.psfs:
         return grain
-    residuals, weights, predicted = pilots[0].closer_fit
+    residuals, weights, predicted = (each[..., :_FRAMES, :, :] for each in pilots[0].closer_fit)
     residuals = residuals * np.sqrt(weights)
     uneven = scene.shot or scene.floor is not None  # bright parts are noisier, and that is no misfit
     edges = 1.0 if uneven else (_excess_at_edges(residuals, predicted[0]) / _CHANCE) ** 2

@@ -81,6 +81,9 @@ def shot_noise(sums: ndarray, typical: float) -> ShotNoise | None:
     usual = (dim <= terms[:, 1]) & (terms[:, 1] <= bright)  # a few stars must not set the slope
     blocks, terms = blocks[usual], terms[usual]
     variances, fitted = blocks[:, EE] / blocks[:, ONE] / typical + 1e-3, np.ones(len(blocks))
+    darker = terms[:, 1] < (dim + bright) / 2
+    if variances[~darker].sum() * darker.sum() <= 1.3 * variances[darker].sum() * (~darker).sum():
+        return None
     for _ in range(3):
         weighted = terms.T / (fitted * variances + variances**2 / 4 + fitted**2 / 4)
         line = np.linalg.lstsq(weighted @ terms, weighted @ variances)[0]

@@ -7,6 +7,10 @@ from numpy import ndarray
 
 from fastsr_kernels.simd import LANES
 
+# glibc hands freed memory back to the system, to be faulted in afresh by the next solve, until it has seen one
+# block this large freed. The block is never touched, so it costs nothing.
+np.empty(31 << 20, np.uint8)
+
 
 def aligned(shape: tuple[int, ...]) -> ndarray:
     """Empty float32 that starts on a cache line, as do its rows on a grid from `Grid.in_whole_vectors`."""

@@ -1,6 +1,7 @@
 """Coordinates: (row, col), in low-res pixels of the reference view unless a grid says otherwise."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -51,12 +52,12 @@ class Grid:
         rows, cols = round(scale[0] * height), round(scale[1] * width)
         return cls((top, left), (rows / height, cols / width), (rows, cols))
 
-    @property
+    @cached_property
     def matrix(self) -> ndarray:
         """From the reference view to this grid's indices."""
         return zooming(*self.scale) @ shifting(-np.array(self.origin))
 
-    @property
+    @cached_property
     def corners(self) -> ndarray:
         """(4, 2), in the reference view."""
         return np.array(self.origin) - 0.5 + np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * self.shape / self.scale

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import ndarray
 
+from fastsr.limits import MAX_CHANNELS
 from fastsr.model.arrays import aligned
 from fastsr.model.blur import Blur, covariance
 from fastsr.model.geometry import Grid, Motion, Shape, project, shifting
@@ -102,11 +103,11 @@ def _normal(group: Group, weights: ndarray) -> Callable[[ndarray], ndarray]:
     blur, sampler = group.blur, group.sampler
     if isinstance(sampler, ShakenSampler) or len(weights) < _FOLDS_FROM:
         return lambda images: blur.apply(sampler.spread(sampler.sample(blur.apply(images)), weights), transposed=True)
-    stencil = sampler.fold(weights)
+    stencil, ones = sampler.fold(weights), np.ones(MAX_CHANNELS, np.float32)
 
     def apply(images: ndarray) -> ndarray:
         out = aligned(images.shape)
-        apply_stencil(stencil, np.ones(len(images), np.float32), blur.apply(images), False, out)
+        apply_stencil(stencil, ones, blur.apply(images), False, out)
         return blur.apply(out, transposed=True)
 
     return apply

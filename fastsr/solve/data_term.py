@@ -10,6 +10,7 @@ from fastsr.estimate.pyramid import inpainted
 from fastsr.model.operator import Operator
 from fastsr.scene.burst import Burst, mixed
 from fastsr.solve.cg import Symmetric, conjugate_gradients, jacobi
+from fastsr_kernels.membrane import apply_membrane
 from fastsr_kernels.stencil import apply_stencil
 
 
@@ -59,21 +60,28 @@ class DataTerm:
     def minimise(
         self,
         image: ndarray,
-        stencil: ndarray,
+        stencil: ndarray | None,
         factors: ndarray,
         steps: int,
         tolerance: float = 0.0,
         pull: ndarray | None = None,
         preconditioner: Symmetric | None = None,
     ) -> float:
-        """Lower this term plus `factors[c] * image[c] @ stencil @ image[c] - 2 * pull @ image` by CG, in place."""
+        """Lower this term plus `factors[c] * image[c] @ stencil @ image[c] - 2 * pull @ image` by CG, in place.
+
+        With no stencil, the prior is the squared first differences.
+        """
         factors = np.asarray(factors, np.float32)
 
         def product(direction: ndarray) -> tuple[ndarray, float]:
             applied = self.normal(direction)
+            if stencil is None:
+                return applied, apply_membrane(factors, direction, applied)
             return applied, apply_stencil(stencil, factors, direction, True, applied)
 
-        preconditioner = preconditioner or jacobi(factors[:, None, None] * stencil[0] + self._diagonal)
+        preconditioner = preconditioner or jacobi(
+            factors[:, None, None] * (4 if stencil is None else stencil[0]) + self._diagonal
+        )
         return conjugate_gradients(
             product, self.rhs if pull is None else self.rhs + pull, preconditioner, image, steps, tolerance
         )

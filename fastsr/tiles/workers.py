@@ -1,5 +1,6 @@
 """Where the tiles are solved: in this thread, in a thread each, or on a Dask cluster."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -20,6 +21,7 @@ from fastsr_kernels.jit import owns_the_cores, serially, thread_count
 
 T = TypeVar("T")
 
+_SMALL = 180**2  # output values, under which waking other threads costs as much as they save
 _TILES_PER_THREAD = 4  # with fewer, cores would idle at the end, so the kernels share each tile instead
 
 
@@ -30,7 +32,7 @@ def check_client(client: Any) -> None:
 
 def prepared_job(request: Request, method: Method, dtype: np.dtype) -> Job:
     """Survey the scene with the same build of the kernels as its tiles will use, so that only one is compiled."""
-    with serially() if _has_a_thread_each(len(Tiling(request))) else nullcontext():
+    with serially() if _is_small(request) or _has_a_thread_each(len(Tiling(request))) else nullcontext():
         method, scene = method.prepared(survey(request))
     return Job(scene, method, dtype)
 
@@ -41,7 +43,12 @@ def solve_tiles(job: Job, tiles: list[Tile], sink: Sink, client: Any) -> Generat
         from fastsr.tiles.cluster import solve_on
 
         return solve_on(client, job, tiles, sink)
-    return mapped(lambda tile: job.run(tile, sink)[0], tiles)
+
+    def work(tile: Tile) -> Findings:
+        with serially() if _is_small(job.scene.request) else nullcontext():
+            return job.run(tile, sink)[0]
+
+    return mapped(work, tiles)
 
 
 def mapped(work: Callable[[Tile], T], tiles: list[Tile]) -> Generator[T, None, None]:
@@ -59,6 +66,10 @@ def mapped(work: Callable[[Tile], T], tiles: list[Tile]) -> Generator[T, None, N
             yield running.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _is_small(request: Request) -> bool:
+    return math.prod(request.grid.shape) * request.channels < _SMALL
 
 
 def _has_a_thread_each(tile_count: int) -> bool:

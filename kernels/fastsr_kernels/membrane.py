@@ -1,11 +1,32 @@
 """The plainest prior: squared first differences, down and across."""
 
+import numpy as np
 from numpy import ndarray
 
-from fastsr_kernels.jit import helper, kernel
-from fastsr_kernels.simd import LANES, Vector, load, maximum, ramp, store
+from fastsr_kernels.jit import helper, kernel, total
+from fastsr_kernels.simd import LANES, Vector, lane_sum, load, maximum, ramp, splat, store
 
 CENTRE, BESIDE, BELOW = 0, 1, 5  # planes of a stencil
+
+
+@kernel
+def apply_membrane(factors: ndarray, images: ndarray, out: ndarray) -> float:
+    """As `apply_stencil` with `add`, for the prior of weight 1 everywhere, which needs no stencil."""
+    channels, height, width = images.shape
+    dots = np.empty(height)
+    for i in range(height):
+        dot = splat(0)
+        for c in range(channels):
+            for j in range(0, width, LANES):
+                here, column = load(images, (c, i, j)), ramp(j)
+                neighbours = (column > 0) + (column < width - 1) + (i > 0) + (i < height - 1)
+                around = load(images, (c, i, j - 1)) + load(images, (c, i, j + 1))
+                around += load(images, (c, i - 1, j)) + load(images, (c, i + 1, j))
+                result = load(out, (c, i, j)) + factors[c] * (neighbours * here - around)
+                store(out, (c, i, j), result)
+                dot += result * here
+        dots[i] = lane_sum(dot)
+    return total(dots)
 
 
 @kernel

@@ -22,7 +22,7 @@ FREE = {
 # How far each parameter may plausibly lie from rest. It decides only what the frames leave open.
 _PLAUSIBLE = np.array([0.03, 0.03, 1, 0.03, 0.03, 1, 0.005, 0.005, 0.3, 1])
 _CORRELATED = 8  # neighbouring residuals that err together
-_SETTLED = 0.06  # template pixels
+_SETTLED = 0.12  # template pixels
 _UNSPLINE = np.array([-1, 8, -1]) / 6  # undoes the blur of reading the template through a spline
 
 

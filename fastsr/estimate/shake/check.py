@@ -42,7 +42,7 @@ def softness(pilots: Sequence[Pilot]) -> ndarray:
 def _block_energies(pilot: Pilot) -> ndarray:
     """(frames or their prediction, direction, N, blocks), summed over the same points."""
     burst = pilot.burst
-    predicted = pilot.operator.forward(pilot.image)[0]
+    predicted = pilot.predicted[0]
     known = (predicted != 0) & (burst.valid > UNJUDGED)
     rows, cols = (max(size - 3, 0) // (2 * _BLOCK) for size in burst.frame_shape)
     # The corners of a square of side 2 have one colour in a mosaic; one of two columns holds green.

@@ -9,7 +9,7 @@ from scipy import fft
 
 from fastsr.estimate.motion.alignment import Alignment, Comparison
 from fastsr.estimate.motion.flow import refined_against
-from fastsr.estimate.pilot import Pilot, membrane
+from fastsr.estimate.pilot import Pilot, mean_squares
 from fastsr.estimate.pyramid import Level
 from fastsr.estimate.shake.kernel_fit import slope_power
 from fastsr.model.blur import Blur
@@ -54,7 +54,7 @@ class ShakenPilot(Pilot):
         energy = self._slope_energy(Blur(scene.psf).apply(start)) if last and start is not None else scene.energies[0]
         noisiness = scene.noise**2 * np.prod(window.scale) / energy
         stiffness = min((_FOR_OPTICS if last else _FOR_KERNELS) * noisiness, 10) + 1e-4
-        self._stencil = membrane(self.grid.shape, stiffness)
+        self._stiffness = stiffness
         self._data = DataTerm(self.operator, burst, self.weights)
         self._preconditioner = _inverse_filter(scene, self.grid.shape, stiffness)
         self.image = self._solved(self._data, start)
@@ -66,7 +66,7 @@ class ShakenPilot(Pilot):
     @cached_property
     def leftover(self) -> float | None:
         noise = self._unit_noise()
-        return self._misfit_of(noise, self._solved(self._data.with_frames(noise)))
+        return mean_squares(*self._compared(noise, self._solved(self._data.with_frames(noise)))[:2])[0]
 
     @property
     def comparison(self) -> Comparison:
@@ -90,7 +90,7 @@ class ShakenPilot(Pilot):
     def _solved(self, data: DataTerm, start: ndarray | None = None) -> ndarray:
         image = data.average() if start is None else start.copy()
         steps = _COLD_STEPS if start is None else _WARM_STEPS
-        data.minimise(image, self._stencil, np.ones(1), steps, preconditioner=self._preconditioner)
+        data.minimise(image, None, np.full(1, self._stiffness), steps, preconditioner=self._preconditioner)
         return image
 
 

@@ -7,7 +7,7 @@ The weights are positive, so the prior only chooses where and along what to smoo
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
@@ -45,7 +45,7 @@ class FilterBank:
         fitted = self._fitted(round)
         filters = (fitted["filters"].reshape(2, -1, 4) @ BASIS).reshape(-1, 9)
         couplings = filters.T[PAIRS].prod(1)
-        hidden = fitted["hidden"]
+        hidden = fitted["hidden"].copy()
         hidden[:, 0] -= hidden[:, 1] * np.log2(self.density)  # coverage counts relative to the density
         floors = np.append(np.exp2(fitted["floors"]), COVERAGE_FLOOR * self.density).astype(np.float32)
         analysis = fitted["analysis"] / np.float32(self.noise)
@@ -73,8 +73,12 @@ class FilterBank:
         return np.exp2(self._fitted(round)["preconditioner"])
 
     def _fitted(self, round: int) -> dict[str, ndarray]:
-        terms = conditions(self.density, self.blur, self.scale)[min(round, len(STEPS) - 1)]
-        return {name: np.einsum("t,t...->...", terms, table) for name, table in _tables().items()}
+        return {name: table[min(round, len(STEPS) - 1)] for name, table in self._by_round.items()}
+
+    @cached_property
+    def _by_round(self) -> dict[str, ndarray]:
+        terms = conditions(self.density, self.blur, self.scale)
+        return {name: np.einsum("rt,t...->r...", terms, table, order="C") for name, table in _tables().items()}
 
 
 def conditions(density: float, blur: float, scale: float) -> ndarray:
