@@ -90,7 +90,7 @@ def test_tiled_agrees_with_untiled_even_on_the_seams(scale, camera, keywords, mo
 def test_the_number_of_threads_changes_nothing(tmp_path):
     np.save(tmp_path / "in.npy", burst(colour=True, roll=1).frames)
     code = (
-        "import fastsr, fastsr.tiling, sys; fastsr.tiles.tiling.SIDE = 32\n"
+        "import fastsr, fastsr.tiles.tiling, sys; fastsr.tiles.tiling.SIDE = 32\n"
         "fastsr.super_resolve('in.npy', dtype='float32', out=sys.argv[1] + '.npy')"
     )
     for count in "12":

@@ -134,7 +134,8 @@ def _with_noise(scene: Scene, sums: ndarray, pilots: list[Pilot]) -> Scene:
     leftover, noise = pilots[0].leftover if scene.request.noise is None else None, scene.noise
     if leftover is not None and leftover > 0.15:
         noise = float(np.sqrt(max(typical / leftover, floor)))
-    shot = None if scene.flow or typical <= floor else shot_noise(sums[trust == 1], typical)
+    alike = (trust == 1) & (np.abs(np.log(scene.exposure.gains)) < 0.5)  # other exposures follow other lines
+    shot = None if scene.flow or typical <= floor else shot_noise(sums[alike], typical)
     scene = replace(scene, exposure=replace(scene.exposure, trust=trust, noise=noise), noise=noise, shot=shot)
     return replace(scene, caution=caution(scene, pilots, min(typical / 0.8, noise**2)))
 

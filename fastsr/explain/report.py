@@ -41,7 +41,7 @@ def write_report(
 ) -> None:
     """`given` are settings as the command line took them, and `files` are those that they name."""
     check_report(path, overwrite)
-    page = Template((resources(__name__) / "page.html").read_text("utf-8")).substitute(
+    page = Template((resources("fastsr.explain") / "page.html").read_text("utf-8")).substitute(
         _views(result),
         title=_text(result.names[result.reference]),
         summary=_rows([*summary.lines(summary.facts(result)), ("time", f"{result.seconds:.2f} s")]),

@@ -10,7 +10,7 @@ LEVEL_FEATURES = 2
 _TYPICAL_OPTICS = 0.3
 _FOUND, _UNDONE = (0, 0.65, 1.5), (0, 0.65, 1.1)  # undoing all of a wide blur rings, even when its width is right
 _SURE = 0.75  # log odds, beyond those that the fit already asks of a yes
-_SEEN, _WIDEST = (32**2, 64**2), (0.2, 1)  # a view of so few pixels cannot vouch for a wider blur
+_SEEN, _WIDEST = (32**2, 56**2), (_TYPICAL_OPTICS, 1.1)  # a view of so few pixels cannot vouch for a wider blur
 
 
 def camera_psf(optics: float, scale: tuple[float, float]) -> np.ndarray:
