@@ -1,9 +1,12 @@
 """Everything that is estimated once for the whole scene, from an overview and a few sample windows."""
 
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from numpy import ndarray
+from threadpoolctl import ThreadpoolController
 
 from fastsr.estimate.caution import caution
 from fastsr.estimate.colour import binned_colours, decorrelated, luma_first, slope_covariance
@@ -21,12 +24,22 @@ from fastsr.model.geometry import Grid, Motion
 from fastsr.scene.request import Request
 from fastsr.scene.scene import Flow, Scene
 from fastsr_kernels.align import SUMS
+from fastsr_kernels.jit import owns_the_cores
 
 _COARSEST = 24  # pixels on the shorter side
 _NOISE_FLOOR = 1e-3  # of the contrast: no model is more exact than this
 
 
 def survey(request: Request) -> Scene:
+    # BLAS's threads spin after each small product, on the cores that the kernels need next.
+    with _thread_pools().limit(limits=1, user_api="blas") if owns_the_cores() else nullcontext():
+        return _surveyed(request)
+
+
+_thread_pools = cache(ThreadpoolController)
+
+
+def _surveyed(request: Request) -> Scene:
     seen = overview(request)
     selection = select(request, seen.level.pyramid(_COARSEST))
     scene = _first_scene(request, seen, selection)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy import ndarray
 
-from fastsr_kernels.jit import helper, kernel
+from fastsr_kernels.jit import helper, kernel, prange
 
 
 @kernel
@@ -15,7 +15,7 @@ def minimise(couplings: ndarray, pulls: ndarray, tolerances: ndarray, most: int,
     `pulls` and `out` are (N, k, k), and G[p, q] is `couplings[n, p - q + k - 1]`. A tap is taken into use
     while its slope exceeds `tolerances[n]`.
     """
-    for n in range(len(out)):
+    for n in prange(len(out)):
         _minimise_one(couplings[n], pulls[n], tolerances[n], most, out[n])
 
 

@@ -14,13 +14,14 @@ from fastsr.estimate.shake.kernel_fit import least_kernels, slope_power
 from fastsr.estimate.shake.paths import pruned
 from fastsr.model.blur import gaussian_taps, smooth
 from fastsr.model.geometry import Grid
-from fastsr.model.shake import ShakenSampler, deltas, reach, resized
+from fastsr.model.shake import ShakenSampler, deltas, resized
 from fastsr.scene.scene import Scene
 from fastsr_kernels.posterior import UNJUDGED
 
 _RADII = (10, 24)  # low-res pixels that a kernel may reach: an eighth of the window, within these
 _COARSE_ROUNDS, _FINE_ROUNDS = 6, 8
 _COARSE_KNEE, _FINE_KNEE = 0.03, 0.3  # squared slopes under which detail counts for less
+_BULK = 0.85  # of a kernel's mass
 _MOMENTUM = np.float32(0.5)
 _DAMPING = np.float32(0.003)  # of the image's slopes
 _OUTLIER = 30  # times the mean misfit
@@ -41,12 +42,19 @@ class BlindFit:
 
     def paths(self, scale: tuple[float, float]) -> ndarray:
         """(N, k, k), with `scale` taps per pixel."""
-        radius = reach(self._coarse) + 1
+        radius = _bulk_reach(self._coarse) + 1
         fine = np.arange(-round(radius * max(scale)), round(radius * max(scale)) + 1)[:, None]
         down, across = (np.maximum(1 - np.abs(fine - ratio * np.arange(-radius, radius + 1)), 0) for ratio in scale)
         start = (down @ resized(self._coarse, radius) @ across.T).astype(np.float32)
         knee = min(_FINE_KNEE, 10 / radius**2)  # the ends of a long path show only in coarse detail
         return pruned(self._deconvolution.refined(start, scale, _FINE_ROUNDS, knee), scale)
+
+
+def _bulk_reach(kernels: ndarray) -> int:
+    """The radius that holds most of every kernel. A few faint, far taps would make the fine fit many times slower."""
+    distances = np.abs(np.indices(kernels.shape[1:]) - kernels.shape[1] // 2).max(0)
+    held = (kernels[..., None] * (distances[..., None] <= np.arange(distances.max() + 1))).sum((1, 2))
+    return int((held < _BULK).sum(1).max()) + 1
 
 
 def _details(scene: Scene, window: Grid, margin: int) -> tuple[ndarray, ndarray]:
