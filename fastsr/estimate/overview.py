@@ -1,5 +1,6 @@
 """One pass over the frames, in strips: a small picture of each, and the range of their values."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,10 +13,11 @@ from fastsr.model.geometry import shifting, zooming
 from fastsr.scene.burst import mixed
 from fastsr.scene.reader import Exposure, read_planes
 from fastsr.scene.request import Request
+from fastsr_kernels.jit import may_start_threads, thread_count
 
 _AREA = 200**2  # of the overview, at most
 _SHORTEST_SIDE = 48
-_STRIP = 1 << 21  # pixels read at once
+_STRIP = 1 << 19  # pixels read at once
 _SPARSE = 10  # times further above the median than below it, where the values are those of lights on a dark ground
 _BRACKETED = 0.25  # of the contrast, between the frames' mean levels
 _PILE_UP = 5e-4  # share of the values at an extreme that shows clipping
@@ -73,9 +75,8 @@ def _binned(request: Request, region: tuple[int, int, int, int], exposure: Expos
     rows = max(_STRIP // width >> halvings, 1) << halvings
     batch = max(_STRIP // (min(rows, height) * width), 1)
 
-    stacks, extremes = [], []
-    for first in range(0, count, batch):
-        frames, strips = np.arange(first, min(first + batch, count)), []
+    def binned(first: int) -> tuple[tuple[ndarray, ndarray], list[tuple[float, ...]]]:
+        frames, strips, extremes = np.arange(first, min(first + batch, count)), [], []
         for row in range(top, top + height, rows):
             origins, shape = np.tile((row, left), (len(frames), 1)), (min(rows, top + height - row), width)
             planes, weights = read_planes(request, frames, origins, shape, exposure[frames])
@@ -86,7 +87,18 @@ def _binned(request: Request, region: tuple[int, int, int, int], exposure: Expos
             for _ in range(halvings - 1):
                 strip = averaged(*strip, BOX, 2)
             strips.append(strip)
-        stacks.append(averaged(*_joined(strips, 1), BELL, 2) if halvings else _joined(strips, 1))
+        return averaged(*_joined(strips, 1), BELL, 2) if halvings else _joined(strips, 1), [*extremes]
+
+    batches = range(0, count, batch)
+    if len(batches) >= 2 * thread_count() and may_start_threads():
+        pool = ThreadPoolExecutor(thread_count(), "fastsr")
+        try:
+            pieces = list(pool.map(binned, batches))
+        finally:
+            pool.shutdown(cancel_futures=True)
+    else:
+        pieces = list(map(binned, batches))
+    stacks, extremes = [stack for stack, _ in pieces], [row for _, each in pieces for row in each]
     to_frame = shifting(np.array([top, left])) @ zooming(1 << halvings, 1 << halvings)
     level = Level(*_joined(stacks, 0), np.tile(to_frame, (count, 1, 1)))
     # A tent filter turns a mosaic into luma.

@@ -34,6 +34,12 @@ class DataTerm:
         other._take(planes)
         return other
 
+    def of_planes(self, planes: slice) -> "DataTerm":
+        """For some of the image's planes. They are independent, unless the frames are mosaics."""
+        other = copy(self)
+        other._normals, other.rhs = self._normals, self.rhs[planes]
+        return other
+
     def _take(self, planes: ndarray) -> None:
         self._sums = _stacked([self.operator.adjoint(planes, each) for each in self._weights])
         self.rhs = self._from_camera(self._sums)

@@ -22,7 +22,7 @@ from fastsr_kernels.jit import owns_the_cores, serially, thread_count
 T = TypeVar("T")
 
 _SMALL = 180**2  # output values, under which waking other threads costs as much as they save
-_TILES_PER_THREAD = 4  # with fewer, cores would idle at the end, so the kernels share each tile instead
+_TILES_PER_THREAD = 2  # with fewer, cores would idle at the end, so the kernels share each tile instead
 
 
 def check_client(client: Any) -> None:
@@ -60,7 +60,7 @@ def mapped(work: Callable[[Tile], T], tiles: list[Tile]) -> Generator[T, None, N
     try:
         for tile in tiles:
             running.append(pool.submit(work, tile))
-            if len(running) >= _TILES_PER_THREAD * thread_count():
+            if len(running) >= 2 * _TILES_PER_THREAD * thread_count():
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()

@@ -74,9 +74,13 @@ def total(partial_sums: Any) -> float:
 
 def owns_the_cores() -> bool:
     """False in threads and worker processes, where Numba's thread pools abort, hang or oversubscribe."""
+    return not _HELD_BACK.get() and may_start_threads()
+
+
+def may_start_threads() -> bool:
+    """False where the caller is itself one of several workers."""
     return (
         thread_count() > 1
-        and not _HELD_BACK.get()
         and threading.current_thread() is threading.main_thread()
         and os.getpid() == _HOME_PROCESS
         and multiprocessing.parent_process() is None

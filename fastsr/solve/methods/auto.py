@@ -1,5 +1,6 @@
 """The default method: a fitted edge-aware prior, with outliers weighed out by EM."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,6 +17,7 @@ from fastsr_kernels.membrane import add_membrane
 
 _CLEAN = 0.998  # share of the weight kept, above which a second look would find nothing
 _ROUNDS_FOR_RINGS = 10  # extra, at most
+_FAINT, _CHROMA_EFFORT = 0.25, 0.4  # of luma's slope energy, and of its steps
 _SETTLED = 3e-4  # fall in cost per pixel, in noise variances, under which a CG step is the round's last
 # Smoothing that spares no edge, where the frames are suspect: under this share of the samples, or this near to white.
 _THIN, _THIN_GUARD = 0.4, 0.004
@@ -58,12 +60,29 @@ class Auto:
             if headroom.min() < _BLOWN:
                 add_membrane(headroom, _BLOWN, _BLOWN_GUARD * usual, stencil)
             pull = floor.hold_up(image, stencil, factors)
-            preconditioner = prior.preconditioner(stencil, factors, stage, data.coverage)
-            fallen = data.minimise(image, stencil, factors, effort * steps, _SETTLED * noise**2, pull, preconditioner)
+            fallen = 0.0
+            for planes, share in _plane_groups(problem):
+                fallen += data.of_planes(planes).minimise(
+                    image[planes],
+                    stencil,
+                    factors[planes],
+                    math.ceil(share * effort * steps),
+                    _SETTLED * noise**2,
+                    None if pull is None else pull[planes],
+                    prior.preconditioner(stencil, factors[planes], stage, data.coverage),
+                )
             changes.append((fallen / scene.density) ** 0.5 / noise)
             if stage + 1 >= len(prior.steps) and not floor.is_broken(image):
                 break
         return Solution(floor.enforced(image), weights, problem, tuple(changes))
+
+
+def _plane_groups(problem: Problem) -> list[tuple[slice, float]]:
+    """Planes that are solved together, and their share of the CG steps. Faint chroma is smooth, and settles early."""
+    energies = problem.scene.energies
+    if len(energies) == 1 or problem.burst.mosaic or energies[1] > _FAINT * energies[0]:
+        return [(slice(None), 1)]
+    return [(slice(1), 1), (slice(1, None), _CHROMA_EFFORT)]
 
 
 def _second_looks(problem: Problem, weights: ndarray) -> tuple[int, ...]:

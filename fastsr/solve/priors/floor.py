@@ -14,7 +14,7 @@ class Floor:
     """The bound `image >= scene.floor`, by ADMM. It lies idle until the image first rings."""
 
     def __init__(self, scene: Scene) -> None:
-        self._scene = scene
+        self._scene, self._level = scene, -np.inf if scene.floor is None else scene.floor
         self._debt: ndarray | None = None  # the scaled multiplier, in the camera's channels
 
     def is_broken(self, image: ndarray) -> bool:
@@ -28,7 +28,7 @@ class Floor:
         if self._debt is None:
             return image
         scene = self._scene
-        return mixed(scene.basis, mixed(scene.basis.T, image).clip(scene.floor))
+        return mixed(scene.basis, np.maximum(mixed(scene.basis.T, image), self._level))
 
     def hold_up(self, image: ndarray, stencil: ndarray, factors: ndarray) -> ndarray | None:
         """Tie the image to an allowed one for a round: adds to the prior's `stencil`, and returns the pull."""
@@ -36,7 +36,7 @@ class Floor:
             return None
         scene = self._scene
         wanted = mixed(scene.basis.T, image) + (0 if self._debt is None else self._debt)
-        allowed = np.clip(wanted, scene.floor, None)
+        allowed = np.maximum(wanted, self._level)
         self._debt, grip = wanted - allowed, _GRIP * scene.density
         stencil[0] += grip
         return grip * factors[:, None, None] * mixed(scene.basis, allowed - self._debt)
