@@ -7,9 +7,11 @@ from numpy import ndarray
 from numpy.typing import ArrayLike
 
 from fastsr.errors import InputError
+from fastsr.model.arrays import aligned
 from fastsr.model.geometry import Grid
 from fastsr.model.operator import Operator, margin_for
 from fastsr.scene import checks
+from fastsr_kernels.pixels import pad_with_edges
 
 if TYPE_CHECKING:
     from scipy.sparse.linalg import LinearOperator
@@ -30,21 +32,24 @@ class ImagingModel:
         self.count, self.image_shape = len(known.maps), grid.shape
         psfs = checks.psfs(psf, self.count)
         self._margin = 2 * margin_for(psfs)  # so that a clamped sample sees only repeated pixels
-        self._operator = Operator(known, self.frame_shape, grid.padded(self._margin), psfs, clamp=True)
+        self._operator = Operator(
+            known, self.frame_shape, grid.padded(self._margin).in_whole_vectors(), psfs, clamp=True
+        )
 
     def forward(self, image: ArrayLike) -> ndarray:
         """An image of the output's size to (N, h, w) frames."""
-        padded = np.pad(_checked(image, self.image_shape, "image"), self._margin, mode="edge")
+        padded = aligned(self._operator.grid.shape)
+        pad_with_edges(_checked(image, self.image_shape, "image"), self._margin, padded)
         return self._operator.forward(padded[None])[0]
 
     def adjoint(self, frames: ArrayLike) -> ndarray:
         """The exact transpose of `forward`."""
         frames = _checked(frames, (self.count, *self.frame_shape), "frames")
         padded, margin = self._operator.adjoint(frames[None])[0], self._margin
-        for side in (padded, padded.T):
+        for side, size in zip((padded, padded.T), self.image_shape, strict=True):
             side[margin] += side[:margin].sum(0)
-            side[-margin - 1] += side[-margin:].sum(0)
-        return padded[margin:-margin, margin:-margin]
+            side[margin + size - 1] += side[margin + size :].sum(0)
+        return padded[margin:, margin:][: self.image_shape[0], : self.image_shape[1]]
 
     def aslinearoperator(self) -> "LinearOperator":
         """The model on flattened arrays, for SciPy's and PyLops's solvers."""

@@ -49,3 +49,21 @@ def _mix_line(matrix: ndarray, planes: ndarray, out: ndarray, i: int) -> None:
             for c in range(len(planes)):
                 value += matrix[a, c] * load(planes, (c, i, j))
             store(out, (a, i, j), value)
+
+
+@kernel
+def pad_with_edges(image: ndarray, margin: int, out: ndarray) -> None:
+    """As `np.pad` in its "edge" mode, but each thread leaves its rows in the cache that will read them."""
+    for i in prange(len(out)):
+        _pad_line(image, margin, out, np.int64(i))
+
+
+@helper
+def _pad_line(image: ndarray, margin: int, out: ndarray, i: int) -> None:
+    row, width = min(max(i - margin, 0), len(image) - 1), image.shape[1]
+    for j in range(0, out.shape[1], LANES):
+        store(out, (i, j), load(image, (row, j - margin)))
+    for j in range(margin):
+        out[i, j] = image[row, 0]
+    for j in range(margin + width, out.shape[1]):
+        out[i, j] = image[row, width - 1]

@@ -24,25 +24,34 @@ from fastsr_kernels.simd import (
 )
 from fastsr_kernels.spline import confine, interpolate, locate, split, tap_weights
 
-BATCH = 32  # visits
+# Two short loops, one for positions and one for taps, run a good deal quicker than one long chain of steps.
+LINES, BATCH = 4, 32  # rows of the frames, and visits, that are taken at once
 STRIP = 4  # vectors; a band is visited strip by strip, so that its cells stay in cache across frames
 
 
 @kernel
 def sample(images: ndarray, maps: ndarray, flow: ndarray, border: float, out: ndarray) -> None:
     """`images` is (C, H, W) and `out` is (C, N, h, w)."""
-    for line in prange(out.shape[1] * out.shape[2]):
-        _sample_line(images, maps, flow, border, out, np.int64(line))
+    for job in prange((out.shape[2] + LINES - 1) // LINES):
+        _sample_lines(images, maps, flow, border, out, np.int64(job) * LINES)
 
 
 @helper
-def _sample_line(images: ndarray, maps: ndarray, flow: ndarray, border: float, out: ndarray, line: int) -> None:
-    i, k = divmod(line, out.shape[1])  # all frames read a row of the image while it is in cache
-    for plane in range(len(images)):
-        for j in range(0, out.shape[3], LANES):
-            row, column = locate(maps, flow, k, i, j)
-            row, column, inside = confine(row, column, images.shape[1], images.shape[2], border)
-            store(out, (plane, k, i, j), interpolate(images, plane, row, column)[0] * inside)
+def _sample_lines(images: ndarray, maps: ndarray, flow: ndarray, border: float, out: ndarray, top: int) -> None:
+    """The same rows of every frame, which read the same rows of the image."""
+    placed = np.empty((3, out.shape[3] + LANES), np.float32)
+    for k in range(out.shape[1]):
+        for i in range(top, min(top + LINES, out.shape[2])):
+            for j in range(0, out.shape[3], LANES):
+                row, column = locate(maps, flow, k, i, j)
+                row, column, inside = confine(row, column, images.shape[1], images.shape[2], border)
+                store(placed, (0, j), row)
+                store(placed, (1, j), column)
+                store(placed, (2, j), inside)
+            for plane in range(len(images)):
+                for j in range(0, out.shape[3], LANES):
+                    value = interpolate(images, plane, load(placed, (0, j)), load(placed, (1, j)))[0]
+                    store(out, (plane, k, i, j), value * load(placed, (2, j)))
 
 
 @kernel
@@ -117,7 +126,6 @@ def _scatter_band(
     cells = np.zeros((band + 6) * pitch + LANES, np.float32)  # three rows at each end take other bands' samples
     start = -np.int64(cells.ctypes.data) // 4 % LANES  # of a cache line
     batch = np.empty((BATCH, 5, LANES), np.float32)
-    # Two short loops over a batch run a good deal quicker than one long chain of dependent steps.
     for first in range(0, len(visits), BATCH):
         count = min(BATCH, len(visits) - first)
         for n in range(count):

@@ -18,7 +18,7 @@ from fastsr_kernels.membrane import add_membrane
 _CLEAN = 0.998  # share of the weight kept, above which a second look would find nothing
 _ROUNDS_FOR_RINGS = 10  # extra, at most
 _FAINT, _CHROMA_EFFORT = 0.25, 0.4  # of luma's slope energy, and of its steps
-_SETTLED = 3e-4  # fall in cost per pixel, in noise variances, under which a CG step is the round's last
+_SETTLED = 8e-4  # fall in cost per pixel, in noise variances, under which a CG step is the round's last
 # Smoothing that spares no edge, where the frames are suspect: under this share of the samples, or this near to white.
 _THIN, _THIN_GUARD = 0.4, 0.004
 _BLOWN, _BLOWN_GUARD = 0.15, 0.05
@@ -67,7 +67,7 @@ class Auto:
                     stencil,
                     factors[planes],
                     math.ceil(share * effort * steps),
-                    _SETTLED * noise**2,
+                    _SETTLED * (noise / effort) ** 2,
                     None if pull is None else pull[planes],
                     prior.preconditioner(stencil, factors[planes], stage, data.coverage),
                 )
