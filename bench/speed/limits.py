@@ -108,6 +108,6 @@ def _profile_kernels(source):
 
 def _profile_stages(source):
     """The survey, and each of the functions that it calls."""
-    stages = [vars(survey).get(name) for name in ("survey", *survey.survey.__code__.co_names)]
+    stages = [vars(survey).get(name) for name in ("survey", *survey._surveyed.__code__.co_names)]
     stages = [stage for stage in stages if getattr(stage, "__module__", "").startswith("fastsr.estimate")]
     return profile(partial(fastsr.super_resolve, np.load(source)), lambda value: any(value is s for s in stages), 3)

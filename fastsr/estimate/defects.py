@@ -10,7 +10,7 @@ from fastsr_kernels.spikes import count_spikes
 
 _PROBES = 7  # frames
 _MARGIN = 1.2
-_STRIP = 1 << 20  # pixels read at once
+_STRIP = 1 << 17  # pixels read at once
 _MOST = 0.01  # share of the pixels, past which spikes are the scene's own pattern
 
 
@@ -24,10 +24,9 @@ def fixed_spikes(request: Request, region: tuple[int, int, int, int], exposure: 
     for row in range(top, top + height - 2 * step, rows):
         shape = (min(rows + 2 * step, top + height - row), width)
         planes, _ = read_planes(request, probes, np.tile((row, left), (len(probes), 1)), shape, exposure[probes])
-        counts, stuck = np.empty(shape, np.float32), np.zeros(shape, bool)
-        for plane in planes:
-            count_spikes(plane, step, _MARGIN, counts)
-            stuck |= counts >= max(len(probes) - len(probes) // 3, 3)
+        counts = np.empty(shape, np.float32)
+        count_spikes(planes.sum(0) if len(planes) > 1 else planes[0], step, _MARGIN, counts)
+        stuck = counts >= max(len(probes) - len(probes) // 3, 3)
         stuck[:step] = stuck[-step:] = stuck[:, :step] = stuck[:, -step:] = False
         found.append(np.transpose(np.divmod(np.flatnonzero(stuck), width)) + np.array([row, left]))
     spikes = np.concatenate(found)

@@ -17,7 +17,7 @@ from fastsr_kernels.jit import may_start_threads, thread_count
 
 _AREA = 200**2  # of the overview, at most
 _SHORTEST_SIDE = 48
-_STRIP = 1 << 19  # pixels read at once
+_STRIP = 1 << 20  # pixels read at once
 _SPARSE = 10  # times further above the median than below it, where the values are those of lights on a dark ground
 _BRACKETED = 0.25  # of the contrast, between the frames' mean levels
 _PILE_UP = 5e-4  # share of the values at an extreme that shows clipping
@@ -90,7 +90,7 @@ def _binned(request: Request, region: tuple[int, int, int, int], exposure: Expos
         return averaged(*_joined(strips, 1), BELL, 2) if halvings else _joined(strips, 1), [*extremes]
 
     batches = range(0, count, batch)
-    if len(batches) >= 2 * thread_count() and may_start_threads():
+    if height * width >= _STRIP and may_start_threads():  # smaller frames would only queue for the interpreter
         pool = ThreadPoolExecutor(thread_count(), "fastsr")
         try:
             pieces = list(pool.map(binned, batches))

@@ -54,7 +54,11 @@ def read_planes(
         for n, (k, (top, left)) in enumerate(zip(frames, origins.tolist(), strict=True)):
             rows, cols = slice(top, top + shape[0]), slice(left, left + shape[1])
             block, window = request.frames.read(int(k), rows, cols), planes[:, n]
-            np.subtract(np.asarray(block).transpose(2, 0, 1), zero, out=window)
+            for plane, channel in zip(window, np.asarray(block).transpose(2, 0, 1), strict=True):
+                if zero:
+                    np.subtract(channel, zero, out=plane)
+                else:
+                    plane[:] = channel
             if type(block) is not ndarray and np.ma.is_masked(block):
                 window[0][np.ma.getmaskarray(block).any(2)] = np.nan
             if request.mask is not None:
