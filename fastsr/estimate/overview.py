@@ -28,8 +28,15 @@ class Overview:
     level: Level
     exposure: Exposure  # with every gain 1
     limits: tuple[float, float]  # see `Scene`
-    floor: float | None
     extremes: tuple[float, float]  # the least and greatest scene values
+
+    def floor(self, reference: int, channels: int) -> float | None:
+        """See `Scene`. It is the reference frame's own, since the sky's level drifts from frame to frame."""
+        (dim, middle, _), (low, high) = _spread(self.level[[reference]]), self.extremes
+        ground = (
+            max(low, dim - (middle - dim) / 3) if channels == 1 else low
+        )  # luma does not say how dark one channel gets
+        return ground if high - middle > _SPARSE * (middle - ground) else None
 
 
 def overview(request: Request) -> Overview:
@@ -48,20 +55,16 @@ def overview(request: Request) -> Overview:
         black, white = ((value - zero) / rough for value in request.levels)
     exposure = replace(exposure, white=zero + rough * white)
 
-    dim, middle, bright = _spread(level)
+    dim, _, bright = _spread(level)
     contrast = max(bright - dim, 0.01 * (high - low)) or 1.0
     if white < np.inf and np.ptp(level.values[:, ::4, ::4].mean((1, 2))) > _BRACKETED * contrast:
         level = _binned(request, region, exposure)[0]  # now without the clipped pixels
     level.values[:] *= np.float32(1 / contrast)
-    # Luma says nothing of how dark one channel may be.
-    ground = max(low, 2 * dim - middle) if request.channels == 1 else low
-    floor = float(ground / contrast) if high - middle > _SPARSE * (middle - ground) else None
     limits = (float(black / contrast), float(white / contrast))
     return Overview(
         level,
         replace(exposure, unit=float(rough * contrast)),
         limits,
-        floor,
         (float(low / contrast), float(high / contrast)),
     )
 

@@ -98,7 +98,7 @@ def _first_scene(request: Request, seen: Overview, selection: Selection) -> Scen
         basis,
         flow,
         limits=seen.limits,
-        floor=seen.floor,
+        floor=seen.floor(used[selection.reference], request.channels),
     )
 
 

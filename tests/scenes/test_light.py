@@ -98,7 +98,8 @@ def test_sharp_stars_on_a_tripod_are_not_hot_pixels():
 def test_bright_stars_have_no_rings_and_do_not_wrap(sky):
     places = np.random.default_rng(0).uniform(6, 58, (10, 2))
     light = points((64, 64), places, np.geomspace(2e3, 4e5, 10), random_shifts(12), 0.8) + sky
-    image = fastsr.super_resolve(noisy(light, 5).clip(0, 65535).astype(np.uint16), 3).image
+    drift = sky / 50 * (np.arange(12) - 6)[:, None, None]
+    image = fastsr.super_resolve(noisy(light + drift, 5).clip(0, 65535).astype(np.uint16), 3).image
     assert image.min() >= sky - 25
     enlarged = ndimage.zoom(light[6], 3, order=1, grid_mode=True, mode="nearest")
     assert image[enlarged < sky + 1].max() < sky + 40
