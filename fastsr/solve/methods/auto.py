@@ -18,7 +18,7 @@ from fastsr_kernels.membrane import add_membrane
 _CLEAN = 0.998  # share of the weight kept, above which a second look would find nothing
 _ROUNDS_FOR_RINGS = 10  # extra, at most
 _FAINT, _CHROMA_EFFORT = 0.25, 0.4  # of luma's slope energy, and of its steps
-_SETTLED = 8e-4  # fall in cost per pixel, in noise variances, under which a CG step is the round's last
+_SETTLED = 8e-4  # fall in cost per pixel at x2, in noise variances, under which a CG step is the round's last
 # Smoothing that spares no edge, where the frames are suspect: under this share of the samples, or this near to white.
 _THIN, _THIN_GUARD = 0.4, 0.004
 _BLOWN, _BLOWN_GUARD = 0.15, 0.05
@@ -46,6 +46,7 @@ class Auto:
         prior = FilterBank(noise, scene.density, scene.blur, float(np.sqrt(np.prod(problem.grid.scale))))
         factors = np.float32(scene.request.strength * scene.caution) * channel_factors(scene.energies)
         effort = 2 if scene.flow else 1  # patchy weights take more CG steps
+        tolerance = _SETTLED * (noise / effort) ** 2 * min(4 / math.prod(problem.grid.scale), 1) ** 2
 
         for stage, steps in enumerate(prior.steps + prior.steps[-1:] * _ROUNDS_FOR_RINGS):
             if stage in looks:
@@ -67,7 +68,7 @@ class Auto:
                     stencil,
                     factors[planes],
                     math.ceil(share * effort * steps),
-                    _SETTLED * (noise / effort) ** 2,
+                    tolerance,
                     None if pull is None else pull[planes],
                     prior.preconditioner(stencil, factors[planes], stage, data.coverage),
                 )
