@@ -10,6 +10,7 @@ from fastsr.model.geometry import Grid
 from fastsr.model.operator import margin_for
 from fastsr.scene.request import Request
 from fastsr.scene.scene import Scene
+from fastsr_kernels.simd import LANES
 
 SIDE = 416  # output pixels, at most: the two stencils of a tile should stay in cache
 _LEAST_SIDE = 96
@@ -24,7 +25,7 @@ class Tile:
     left: int
     height: int
     width: int
-    halo: tuple[int, int, int, int]  # above, left, below and right; none where there is no neighbour
+    halo: tuple[int, int, int, int]  # above, left, below and right
 
     def grid(self, scene: Scene) -> Grid:
         return scene.request.grid.window(self.top, self.left, self.height, self.width)
@@ -59,10 +60,17 @@ class Tiling:
 
     def tiles(self, scene: Scene) -> list[Tile]:
         halo = halo_for(scene) if len(self) > 1 else 0
+        margins = 2 * margin_for(scene.psfs)
+        # Grids grow to whole vectors on the right. The last tile must end where one undivided grid would.
+        columns = list(_spans(self._cols, halo))
+        if len(columns) > 1:
+            left, width, before, _ = columns[-1]
+            after = -(self._cols.stop - self._cols.start + margins) % LANES
+            columns[-1] = left, width, before + -(before + width + after + margins) % LANES, after
         return [
             Tile(top, left, height, width, (above, before, below, after))
             for top, height, above, below in _spans(self._rows, halo)
-            for left, width, before, after in _spans(self._cols, halo)
+            for left, width, before, after in columns
         ]
 
 
