@@ -43,6 +43,7 @@ class Auto:
         data = DataTerm(problem.operator, problem.burst, weights)
         image, floor, changes = data.average(), Floor(scene), []
         headroom = np.maximum(scene.limits[1] - image[0] * float(scene.basis[0, 0]), 0)
+        is_blown = headroom.min() < _BLOWN
         prior = FilterBank(noise, scene.density, scene.blur, float(np.sqrt(np.prod(problem.grid.scale))))
         factors = np.float32(scene.request.strength * scene.caution) * channel_factors(scene.energies)
         effort = 2 if scene.flow else 1  # patchy weights take more CG steps
@@ -58,7 +59,7 @@ class Auto:
                 data = data.with_frames(as_if_blurred_after_the_curve(problem, image))
             stencil = prior.stencil(image, stage, data.coverage)
             add_membrane(data.coverage, _THIN * usual * scene.density, _THIN_GUARD * usual, stencil)
-            if headroom.min() < _BLOWN:
+            if is_blown:
                 add_membrane(headroom, _BLOWN, _BLOWN_GUARD * usual, stencil)
             pull = floor.hold_up(image, stencil, factors)
             fallen = 0.0

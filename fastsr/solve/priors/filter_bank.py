@@ -5,7 +5,6 @@ The weights are positive, so the prior only chooses where and along what to smoo
 `bench/prior/fit.py` fitted the filters, the weights and the preconditioner together, through these very rounds.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -14,6 +13,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr.model.arrays import aligned
+from fastsr.solve.cg import Symmetric
 from fastsr_kernels.filter_bank import PAIRS, build_stencil
 from fastsr_kernels.preconditioner import precondition, weigh_bands
 
@@ -24,8 +24,6 @@ COVERAGE_FLOOR = 0.03  # of the mean density
 # The odd and the even 3 x 3 filters without a mean: tap n less or plus its mirror image.
 _TAPS = np.eye(9, dtype=np.float32)
 BASIS = np.array([_TAPS[:4] - _TAPS[:4:-1], _TAPS[:4] + _TAPS[:4:-1] - 2 * _TAPS[4]])
-
-Preconditioner = Callable[[ndarray], tuple[ndarray, float]]  # r -> (P r, r' P r)
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,7 @@ class FilterBank:
         build_stencil(image, coverage, analysis, floors, hidden, fitted["weights"], couplings, out)
         return out
 
-    def preconditioner(self, stencil: ndarray, factors: ndarray, round: int, coverage: ndarray) -> Preconditioner:
+    def preconditioner(self, stencil: ndarray, factors: ndarray, round: int, coverage: ndarray) -> Symmetric:
         """For CG on A' W A + factors[c] * stencil. It needs a third of the steps that a diagonal one does.
 
         Where the prior is weak the blur alone sets the pace, so there it boosts the finest detail.
