@@ -127,6 +127,7 @@ def test_lazy_inputs_give_the_same_pixels(tmp_path, small_tiles):
 
 def test_memory_does_not_follow_the_size_of_a_streamed_job(tmp_path, monkeypatch):
     monkeypatch.setattr("fastsr.tiles.findings._KEPT_SAMPLES", 1 << 16)
+    monkeypatch.setattr(workers, "owns_the_cores", lambda: False)  # whether two threads peak together is chance
 
     def peak(height):
         np.save(tmp_path / "in.npy", np.tile(burst().frames[:2], (1, height // 64, 32)))
@@ -140,6 +141,19 @@ def test_memory_does_not_follow_the_size_of_a_streamed_job(tmp_path, monkeypatch
 
     peak(64)  # compiles
     assert peak(9216) < peak(2304) + 4e6  # the output grows by 14 MB
+
+
+def test_threads_run_only_a_few_tiles_ahead(threads):
+    handed_out = []
+
+    class Tiles(list):
+        def __iter__(self):
+            return (handed_out.append(tile) or tile for tile in super().__iter__())
+
+    results = workers.mapped(abs, Tiles(range(100)))
+    assert next(results) == 0
+    assert len(handed_out) <= 8
+    assert list(results) == list(range(1, 100))
 
 
 class Watched:
