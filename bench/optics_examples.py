@@ -9,6 +9,7 @@ from scipy import fft, ndimage
 
 from bench import scenes
 from fastsr.estimate import survey
+from fastsr.estimate.optics import measure
 from fastsr.estimate.optics.camera import PIXEL_VARIANCE, camera_psf, camera_taps, estimate_psf, with_levels
 from fastsr.estimate.optics.evidence import gather_evidence
 from fastsr.io import open_frames
@@ -51,7 +52,7 @@ def example(scene, rng):
     clean = 255 * (to_srgb(model.forward(to_linear(truth))) if in_linear_light else model.forward(truth))
     frames = _recorded(clean, rng)
 
-    with mock.patch.object(survey, "estimate_psf", wraps=estimate_psf) as spy:
+    with mock.patch.object(measure, "estimate_psf", wraps=estimate_psf) as spy:
         exposure = survey.survey(Request.checked(open_frames(frames), scale)).exposure
     evidence = gather_evidence(*spy.call_args.args)
     if evidence is None:

@@ -15,10 +15,10 @@ from fastsr.estimate.motion.alignment import Fit, at_rest
 from fastsr.estimate.motion.registration import fitted_model, luma_gain, realigned, registered
 from fastsr.estimate.motion.selection import Selection, select
 from fastsr.estimate.noise import residual_variances, shot_noise, spatial_noise
-from fastsr.estimate.optics.camera import blurred_in_linear_light, estimate_psf
+from fastsr.estimate.optics.measure import with_optics
 from fastsr.estimate.overview import Overview, overview
 from fastsr.estimate.pilot import Pilot
-from fastsr.estimate.shake.refine import unshaken, with_camera
+from fastsr.estimate.shake.refine import unshaken
 from fastsr.estimate.windows import sample_windows
 from fastsr.model.geometry import Grid, Motion
 from fastsr.scene.request import Request
@@ -58,7 +58,7 @@ def _surveyed(request: Request) -> Scene:
         measured = _measured_against(replace(measured, model=scene.model), pilots, selection.has_features)
     if measured.exposure.outshone[measured.reference]:  # darker frames give back the reference's highlights
         measured = replace(measured, limits=(measured.limits[0], float(measured.exposure.ceilings.max())))
-    return _with_blur(_with_curve(measured, pilots, *seen.extremes), pilots)
+    return with_optics(measured, pilots, seen.extremes)
 
 
 def _pilots(scene: Scene, windows: list[Grid]) -> list[Pilot]:
@@ -151,26 +151,3 @@ def _with_noise(scene: Scene, sums: ndarray, pilots: list[Pilot]) -> Scene:
     shot = None if scene.flow or typical <= floor else shot_noise(sums[alike], typical)
     scene = replace(scene, exposure=replace(scene.exposure, trust=trust, noise=noise), noise=noise, shot=shot)
     return replace(scene, caution=caution(scene, pilots, min(typical / 0.8, noise**2)))
-
-
-def _with_curve(scene: Scene, pilots: list[Pilot], low: float, high: float) -> Scene:
-    """The brightest value stands in for white: the curve is nearly a power, so its scale hardly matters."""
-    zero, unit = scene.exposure.zero, scene.exposure.unit
-    white = zero + unit * high
-    if scene.request.cfa or not -0.05 * white < zero + unit * low < 0.5 * white:
-        return scene
-    zero, unit = float(zero / white), float(unit / white)
-    per_luma = unit / luma_gain(scene)
-    fused = [zero + per_luma * pilot.interior for pilot in pilots]
-    bent = blurred_in_linear_light(fused, scene.request.grid.scale, scene.noise * per_luma, scene.density)
-    return replace(scene, srgb=(zero, unit)) if bent else scene
-
-
-def _with_blur(scene: Scene, pilots: list[Pilot]) -> Scene:
-    given = scene.request.psfs
-    if given is not None and scene.kernels is None:
-        return replace(scene, psf=given[scene.used[scene.reference]], psfs=[given[k] for k in scene.used])
-    if given is not None:
-        return scene
-    psf = estimate_psf([pilot.interior for pilot in pilots], scene.request.grid.scale, scene.noise, scene.density)
-    return with_camera(scene, psf)

@@ -8,6 +8,7 @@ import fastsr
 from bench import scenes
 from bench.quality import psnr
 from fastsr.estimate import survey
+from fastsr.estimate.optics import measure
 from fastsr.estimate.optics.camera import blurred_in_linear_light, camera_psf, estimate_psf
 from fastsr.model.blur import width
 from fastsr.simulation import simulate
@@ -18,7 +19,7 @@ SCENES = {"leaves": scenes.canvas(scenes.leaves(100))[:192, :192], "text": scene
 def as_surveyed(frames, scale):
     """The arguments that the survey gives `estimate_psf`, in stored values from 0 to 1."""
     request = survey.Request.checked(fastsr.io.open_frames(frames), scale)
-    with mock.patch.object(survey, "estimate_psf", wraps=estimate_psf) as spy:
+    with mock.patch.object(measure, "estimate_psf", wraps=estimate_psf) as spy:
         exposure = survey.survey(request).exposure
     fused, scale, noise, density = spy.call_args.args
     return [(exposure.zero + exposure.unit * each) / 255 for each in fused], scale, noise * exposure.unit / 255, density
