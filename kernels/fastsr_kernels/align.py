@@ -6,7 +6,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr_kernels.jit import helper, kernel, prange
-from fastsr_kernels.simd import HUGE, LANES, load, maximum, splat, store
+from fastsr_kernels.simd import HUGE, LANES, bundle, load, maximum, scratch, splat, store, store_stack
 from fastsr_kernels.spline import confine, interpolate, locate
 
 # A block's weighted sums. D and R are the template's slopes down and right, and E is frame minus template.
@@ -49,10 +49,9 @@ def _block_row(
     job: int,
 ) -> None:
     k, b = divmod(job, out.shape[1])
-    lanes = np.empty((SUMS, LANES), np.float32)
+    lanes = scratch((SUMS, LANES))
     for j in range(0, values.shape[2], LANES):
-        for s in range(SUMS):
-            store(lanes, (s, 0), splat(0))
+        sums = splat(0)
         for i in range(b * block, (b + 1) * block):
             row, column = locate(maps, flow, k, i, j)
             row, column, inside = confine(row, column, template.shape[1], template.shape[2], border)
@@ -77,8 +76,8 @@ def _block_row(
                 w * row,
                 w * column,
             )
-            for s in range(SUMS):
-                store(lanes, (s, 0), load(lanes, (s, 0)) + terms[s])
+            sums += bundle(terms)
+        store_stack(lanes, (0, 0), sums)
         for first in range(0, min(LANES, values.shape[2] - j), block):
             for s in range(SUMS):
                 total = np.float32(0)
@@ -95,10 +94,10 @@ def normal_equations(sums: ndarray, to_unit: ndarray, out: ndarray, scatter: nda
     Gain acts on each block's mean, where blur and noise do not bias it.
     `scatter[k, 0] / scatter[k, 1]` becomes the residual's variance where it counts: at the textured blocks.
     """
-    design, local = np.zeros((4, LANES), np.float32), np.zeros((4, 4), np.float32)
+    design, local = scratch((4, LANES)), scratch((4, 4))
     design[2, 9] = design[3, 10] = 1
     for k in range(len(sums)):
-        system = np.zeros((PARAMETERS + 1, LANES), np.float32)
+        system = scratch((PARAMETERS + 1, LANES))
         least, typical_texture, typical_misfit = _typical(sums, k)
         for b in range(sums.shape[1]):
             count = sums[k, b, ONE]

@@ -4,9 +4,9 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr_kernels.jit import helper, kernel, prange
-from fastsr_kernels.simd import LANES, load, splat, store
+from fastsr_kernels.simd import LANES, load_span, scratch, splat, store
 
-BAND = 16  # rows
+BAND = 32  # rows
 
 
 @kernel
@@ -21,34 +21,28 @@ def separable(images: ndarray, down: ndarray, across: ndarray, top: int, left: i
 def _separable_band(
     images: ndarray, down: ndarray, across: ndarray, top: int, left: int, out: ndarray, n: int, first: int
 ) -> None:
-    # Four rows at a time keep four sums in flight.
-    lines = np.empty((4, images.shape[2]), np.float32)
+    # Four rows at a time share their loads. The lines are padded, so that no load of them meets an edge.
+    pad = (max(-left, 0) + LANES - 1) // LANES * LANES
+    lines = scratch((4, pad + ((images.shape[2] + abs(left) + len(across)) // LANES + 7) * LANES))
     for i in range(first, min(first + BAND, out.shape[1]), 4):
-        for j in range(0, images.shape[2], LANES):
+        for j in range(0, images.shape[2], 2 * LANES):
             a = b = c = d = splat(0)
-            p, q, r = (
-                load(images, (n, i + top, j)),
-                load(images, (n, i + top + 1, j)),
-                load(images, (n, i + top + 2, j)),
-            )
+            p, q = load_span(images, (n, i + top, j), 2), load_span(images, (n, i + top + 1, j), 2)
+            r = load_span(images, (n, i + top + 2, j), 2)
             for t in range(len(down)):
-                s = load(images, (n, i + top + t + 3, j))
+                s = load_span(images, (n, i + top + t + 3, j), 2)
                 a, b, c, d = a + down[t] * p, b + down[t] * q, c + down[t] * r, d + down[t] * s
                 p, q, r = q, r, s
-            store(lines, (0, j), a)
-            store(lines, (1, j), b)
-            store(lines, (2, j), c)
-            store(lines, (3, j), d)
-        for j in range(0, out.shape[2], LANES):
-            a = b = c = d = splat(0)
-            for t in range(len(across)):
-                at, tap = j + left + t, across[t]
-                a, b = a + tap * load(lines, (0, at)), b + tap * load(lines, (1, at))
-                c, d = c + tap * load(lines, (2, at)), d + tap * load(lines, (3, at))
-            store(out, (n, i, j), a)
-            store(out, (n, i + 1, j), b)
-            store(out, (n, i + 2, j), c)
-            store(out, (n, i + 3, j), d)
+            store(lines, (0, pad + j), a)
+            store(lines, (1, pad + j), b)
+            store(lines, (2, pad + j), c)
+            store(lines, (3, pad + j), d)
+        for row in range(4):
+            for j in range(0, out.shape[2], 6 * LANES):
+                total = splat(0)
+                for t in range(len(across)):
+                    total += across[t] * load_span(lines, (row, pad + j + left + t), 6)
+                store(out, (n, i + row, j), total)
 
 
 @kernel
@@ -61,13 +55,7 @@ def sparse(images: ndarray, taps: ndarray, offsets: ndarray, out: ndarray) -> No
 @helper
 def _sparse_line(images: ndarray, taps: ndarray, offsets: ndarray, out: ndarray, n: int, i: int) -> None:
     for j in range(0, out.shape[2], 4 * LANES):
-        a = b = c = d = splat(0)
+        total = splat(0)
         for t in range(len(taps)):
-            row, at, tap = i + offsets[t, 0], j + offsets[t, 1], taps[t]
-            a, b = a + tap * load(images, (n, row, at)), b + tap * load(images, (n, row, at + LANES))
-            c += tap * load(images, (n, row, at + 2 * LANES))
-            d += tap * load(images, (n, row, at + 3 * LANES))
-        store(out, (n, i, j), a)
-        store(out, (n, i, j + LANES), b)
-        store(out, (n, i, j + 2 * LANES), c)
-        store(out, (n, i, j + 3 * LANES), d)
+            total += taps[t] * load_span(images, (n, i + offsets[t, 0], j + offsets[t, 1]), 4)
+        store(out, (n, i, j), total)

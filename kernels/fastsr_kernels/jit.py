@@ -24,8 +24,8 @@ FLAGS: dict[str, Any] = {
 
 # Numba's cache watches only a kernel's own file, and as it is at the first call. So the name carries a stamp of
 # that file as it was imported, and of the files that kernels call into.
-_CALLEES = ("jit.py", "simd.py", "spline.py")
-_CALLEES_STAMP = zlib.crc32(b"".join(Path(__file__).with_name(name).read_bytes() for name in _CALLEES))
+_CALLEES = [path for name in ("jit.py", "simd/*.py", "spline.py") for path in sorted(Path(__file__).parent.glob(name))]
+_CALLEES_STAMP = zlib.crc32(b"".join(path.read_bytes() for path in _CALLEES))
 _HOME_PROCESS = os.getpid()
 _HELD_BACK = ContextVar("held_back", default=False)
 
@@ -34,8 +34,8 @@ prange: Callable[..., range] = numba.prange
 
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call."""
-    # Counting references to arrays costs an atomic operation a call, and only NumPy's allocators need it.
-    counted = "np" in function.__code__.co_names
+    # Counting references to arrays costs an atomic operation a call, and only allocators need it.
+    counted = not {"np", "scratch"}.isdisjoint(function.__code__.co_names)
     flags: dict[str, Any] = {**FLAGS, "_nrt": counted, "no_cpython_wrapper": True, "forceinline": True}
     return numba.njit(**flags)(function)
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr_kernels.jit import helper, kernel, prange, total
-from fastsr_kernels.simd import LANES, Vector, lane_sum, load, splat, store
+from fastsr_kernels.simd import LANES, Vector, lane_sum, load, scratch, splat, store
 
 _BAND = 32
 
@@ -36,7 +36,7 @@ def precondition(flat: ndarray, sharp: ndarray, residual: ndarray, out: ndarray)
 @helper
 def _precondition_band(flat: ndarray, sharp: ndarray, residual: ndarray, top: int, out: ndarray) -> float:
     channels, height, width = residual.shape
-    boosted = np.empty((1, 4, width), np.float32)  # a ring of rows
+    boosted = scratch((1, 4, width))  # a ring of rows
     dot = 0.0
     for c in range(channels):
         for i in range(top - 2, min(top + _BAND, height)):

@@ -4,7 +4,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr_kernels.jit import helper, kernel, prange, total
-from fastsr_kernels.simd import LANES, Vector, lane_sum, load, minimum, ramp, splat, sqrt, store
+from fastsr_kernels.simd import LANES, Vector, lane_sum, load, load_span, minimum, ramp, splat, sqrt, store
 
 # Potentials of a squared difference q, at a scale s.
 QUADRATIC = 0  # q
@@ -27,14 +27,11 @@ def shifted_sums(planes: ndarray, starts: ndarray, sources: ndarray, taps: ndarr
 def _sum_line(planes: ndarray, starts: ndarray, sources: ndarray, taps: ndarray, out: ndarray, i: int) -> None:
     for c in range(len(out)):
         for n in range(out.shape[1]):
-            for j in range(0, out.shape[3], 2 * LANES):
-                first = second = splat(0)
+            for j in range(0, out.shape[3], 4 * LANES):
+                summed = splat(0)
                 for t in range(starts[n], starts[n + 1]):
-                    plane, row, at = sources[t, 0], i + sources[t, 1], j + sources[t, 2]
-                    first += taps[t] * load(planes, (c, plane, row, at))
-                    second += taps[t] * load(planes, (c, plane, row, at + LANES))
-                store(out, (c, n, i, j), first)
-                store(out, (c, n, i, j + LANES), second)
+                    summed += taps[t] * load_span(planes, (c, sources[t, 0], i + sources[t, 1], j + sources[t, 2]), 4)
+                store(out, (c, n, i, j), summed)
 
 
 @helper

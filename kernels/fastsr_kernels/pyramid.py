@@ -4,7 +4,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr_kernels.jit import helper, kernel, prange
-from fastsr_kernels.simd import LANES, gather_quads, load, maximum, ramp, splat, store
+from fastsr_kernels.simd import LANES, gather_quads, load, maximum, ramp, scratch, splat, store
 
 
 @kernel
@@ -19,7 +19,7 @@ def _average_image(
     values: ndarray, weights: ndarray, taps: ndarray, step: int, means: ndarray, totals: ndarray, n: int
 ) -> None:
     width = values.shape[2] + 2 * LANES + 4
-    lines, zero = np.zeros((2, width), np.float32), splat(0)
+    lines, zero = scratch((2, width)), splat(0)
     for i in range(means.shape[1]):
         for j in range(0, values.shape[2], LANES):
             value, total = zero, zero

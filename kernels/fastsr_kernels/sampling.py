@@ -18,6 +18,7 @@ from fastsr_kernels.simd import (
     minimum,
     ramp,
     scatter_rows,
+    scratch,
     slide,
     splat,
     store,
@@ -39,7 +40,7 @@ def sample(images: ndarray, maps: ndarray, flow: ndarray, border: float, out: nd
 @helper
 def _sample_lines(images: ndarray, maps: ndarray, flow: ndarray, border: float, out: ndarray, top: int) -> None:
     """The same rows of every frame, which read the same rows of the image."""
-    placed = np.empty((3, out.shape[3] + LANES), np.float32)
+    placed = scratch((3, (out.shape[3] // LANES + 1) * LANES))
     for k in range(out.shape[1]):
         for i in range(top, min(top + LINES, out.shape[2])):
             for j in range(0, out.shape[3], LANES):
@@ -123,9 +124,8 @@ def _scatter_band(
     planes, height, width = out.shape
     cell = 4 if planes == 1 else 16
     pitch = width * cell
-    cells = np.zeros((band + 6) * pitch + LANES, np.float32)  # three rows at each end take other bands' samples
-    start = -np.int64(cells.ctypes.data) // 4 % LANES  # of a cache line
-    batch = np.empty((BATCH, 5, LANES), np.float32)
+    cells = scratch((band + 6, pitch))  # three rows at each end take other bands' samples
+    batch = scratch((BATCH, 5, LANES))
     for first in range(0, len(visits), BATCH):
         count = min(BATCH, len(visits) - first)
         for n in range(count):
@@ -142,28 +142,28 @@ def _scatter_band(
             store(batch, (n, 3, 0), right)
             store(batch, (n, 4, 0), amount)
         for n in range(count):
-            _add_to_cells(batch, n, planes > 1, start, pitch, cells)
+            _add_to_cells(batch, n, planes > 1, pitch, cells)
     for i in range(top, min(top + band, height)):
         if planes == 1:
-            _deal_taps(cells, start + (i - top + 3) * pitch, i, out)
+            _deal_taps(cells, (i - top + 3) * pitch, i, out)
         for below in range(3 if planes > 1 else 0):
-            _deal_pairs(cells, start + (i - top + 3) * pitch, below, i, out)
+            _deal_pairs(cells, (i - top + 3) * pitch, below, i, out)
 
 
 @helper
-def _add_to_cells(batch: ndarray, n: int, in_pairs: bool, start: int, pitch: int, cells: ndarray) -> None:
+def _add_to_cells(batch: ndarray, n: int, in_pairs: bool, pitch: int, cells: ndarray) -> None:
     row, column, amount = load(batch, (n, 0, 0)), load(batch, (n, 1, 0)), load(batch, (n, 4, 0))
     (a, b, c), (u, v, w) = tap_weights(load(batch, (n, 2, 0))), tap_weights(load(batch, (n, 3, 0)))
     if in_pairs:
         pairs, zero = (u * u * amount, u * v * amount, u * w * amount, v * w * amount, w * w * amount), splat(0)
         # One row at a time, since three do not fit the registers.
-        scatter_rows(cells, start, row, pitch, column, (_cell(a * a, a * b, a * c, pairs),))
-        scatter_rows(cells, start + pitch, row, pitch, column, (_cell(b * b, b * c, zero, pairs),))
-        scatter_rows(cells, start + 2 * pitch, row, pitch, column, (_cell(c * c, zero, zero, pairs),))
+        scatter_rows(cells, 0, row, pitch, column, (_cell(a * a, a * b, a * c, pairs),))
+        scatter_rows(cells, pitch, row, pitch, column, (_cell(b * b, b * c, zero, pairs),))
+        scatter_rows(cells, 2 * pitch, row, pitch, column, (_cell(c * c, zero, zero, pairs),))
     else:
         u, v, w = u * amount, v * amount, w * amount
         taps = (a * u, a * v, a * w, a), (b * u, b * v, b * w, b), (c * u, c * v, c * w, c)
-        scatter_rows(cells, start, row, pitch, column, taps)
+        scatter_rows(cells, 0, row, pitch, column, taps)
 
 
 @helper

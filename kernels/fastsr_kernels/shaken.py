@@ -8,7 +8,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr_kernels.jit import helper, kernel, prange
-from fastsr_kernels.simd import LANES, load, splat, store
+from fastsr_kernels.simd import LANES, load, load_span, scratch, splat, store
 from fastsr_kernels.spline import confine, interpolate, locate, split, tap_weights
 
 Paths = tuple[ndarray, ndarray, ndarray]  # taps, offsets, starts
@@ -37,19 +37,11 @@ def spread(
 
 @helper
 def _correlate(image: ndarray, taps: ndarray, offsets: ndarray, sign: int, add: bool, out: ndarray) -> None:
-    for j in range(0, len(out), 4 * LANES):
-        a = b = c = d = splat(0)
-        if add:
-            a, b = load(out, (j,)), load(out, (j + LANES,))
-            c, d = load(out, (j + 2 * LANES,)), load(out, (j + 3 * LANES,))
+    for j in range(0, len(out), 8 * LANES):
+        total = load_span(out, (j,), 8) if add else splat(0)
         for t in range(len(taps)):
-            at, tap = j + sign * offsets[t], taps[t]
-            a, b = a + tap * load(image, (at,)), b + tap * load(image, (at + LANES,))
-            c, d = c + tap * load(image, (at + 2 * LANES,)), d + tap * load(image, (at + 3 * LANES,))
-        store(out, (j,), a)
-        store(out, (j + LANES,), b)
-        store(out, (j + 2 * LANES,), c)
-        store(out, (j + 3 * LANES,), d)
+            total += taps[t] * load_span(image, (j + sign * offsets[t],), 8)
+        store(out, (j,), total)
 
 
 @helper
@@ -57,7 +49,7 @@ def _sample_frame(
     images: ndarray, taps: ndarray, offsets: ndarray, maps: ndarray, flow: ndarray, border: float, out: ndarray, k: int
 ) -> None:
     _, height, width = images.shape
-    shaken = np.empty((1, height, width), np.float32)
+    shaken = scratch((1, height, width))
     for plane in range(len(images)):
         _correlate(images[plane].ravel(), taps, offsets, 1, False, shaken.ravel())
         for i in range(out.shape[2]):
@@ -80,7 +72,7 @@ def _spread_frame(
     k: int,
 ) -> None:
     _, height, width = out.shape
-    cells, lanes = np.empty((height, width), np.float32), np.empty((8, LANES), np.float32)
+    cells, lanes = scratch((height, width)), scratch((8, LANES))
     for plane in range(len(out)):
         cells.fill(0)
         for i in range(values.shape[2]):

@@ -7,64 +7,98 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr_kernels.jit import helper, kernel, prange, total
-from fastsr_kernels.simd import LANES, Vector, lane_sum, load, slide, splat, store
+from fastsr_kernels.simd import (
+    LANES,
+    Vector,
+    lane_sum,
+    load,
+    load_stack,
+    prefetch_stack,
+    scratch,
+    slide,
+    splat,
+    store,
+    unbundle,
+)
 
 OFFSETS = tuple((down, right) for down in range(3) for right in range(-2, 3) if (down, right) >= (0, 0))
+_BAND = 96  # rows
+_AHEAD = 12 * LANES  # of the pixel in hand, where weights are prefetched
 
 
 @kernel
 def apply_stencil(stencil: ndarray, factors: ndarray, images: ndarray, add: bool, out: ndarray) -> float:
     """out[c] (+)= factors[c] * stencil @ images[c]. Returns the dot product of `images` and `out`."""
-    dots = np.empty(images.shape[1])
-    for i in prange(images.shape[1]):
-        dots[i] = _apply_line(stencil, factors, images, add, out, np.int64(i))
+    height = images.shape[1]
+    dots = np.empty(2 * max(height // (2 * _BAND), 1))
+    for band in prange(len(dots)):
+        top, bottom = np.int64(band) * height // len(dots), (np.int64(band) + 1) * height // len(dots)
+        dots[band] = _apply_band(stencil, factors, images, add, out, top, bottom)
     return total(dots)
 
 
 @helper
-def _ahead(stencil: ndarray, t: int, i: int, j: int, before: Vector, here: Vector, after: Vector) -> Vector:
-    """Five planes from t - 2 on, times the five pixels of a row below."""
-    left = load(stencil, (t - 2, i, j)) * slide(before, here, 14) + load(stencil, (t - 1, i, j)) * slide(
-        before, here, 15
-    )
-    right = load(stencil, (t + 1, i, j)) * slide(here, after, 1) + load(stencil, (t + 2, i, j)) * slide(here, after, 2)
-    return left + right + load(stencil, (t, i, j)) * here
+def _apply_band(
+    stencil: ndarray, factors: ndarray, images: ndarray, add: bool, out: ndarray, top: int, bottom: int
+) -> float:
+    """Each weight is read once: it takes from a later pixel, and gives to it by way of `owed`, the next two rows' dues."""
+    channels, _, width = images.shape
+    owed, dot = scratch((channels, 2, (width // LANES + 2) * LANES)), 0.0
+    for i in range(top - 2, bottom):
+        for c in range(channels):
+            dot += _apply_line(stencil, factors[c], images, add, out, owed, c, i, i if i >= top else -1)
+    return dot
 
 
 @helper
-def _behind(stencil: ndarray, right: int, i: int, j: int, above: Vector, higher: Vector) -> Vector:
-    """What the two rows above send to row i, `right` columns on."""
-    return load(stencil, (5 + right, i - 1, j)) * above + load(stencil, (10 + right, i - 2, j)) * higher
+def _three_rows(images: ndarray, c: int, i: int, j: int) -> tuple[Vector, Vector, Vector]:
+    return load(images, (c, i, j)), load(images, (c, i + 1, j)), load(images, (c, i + 2, j))
 
 
 @helper
-def _apply_line(stencil: ndarray, factors: ndarray, images: ndarray, add: bool, out: ndarray, i: int) -> float:
+def _taken(weights: tuple[Vector, ...], before: Vector, here: Vector, after: Vector) -> Vector:
+    left = weights[0] * slide(before, here, 14) + weights[1] * slide(before, here, 15)
+    return left + weights[2] * here + weights[3] * slide(here, after, 1) + weights[4] * slide(here, after, 2)
+
+
+@helper
+def _given(weights: tuple[Vector, ...], x: Vector, carried: tuple[Vector, ...]) -> tuple[Vector, tuple[Vector, ...]]:
+    """What `x` gives to a row below, two columns late; and what the next vector needs of this one."""
+    a = weights[4] * x
+    b = weights[3] * x + slide(carried[0], a, 15)
+    c = weights[2] * x + slide(carried[1], b, 15)
+    d = weights[1] * x + slide(carried[2], c, 15)
+    return weights[0] * x + slide(carried[3], d, 15), (a, b, c, d)
+
+
+@helper
+def _apply_line(
+    stencil: ndarray, factor: float, images: ndarray, add: bool, out: ndarray, owed: ndarray, c: int, i: int, row: int
+) -> float:
+    """Row `i`, written to `row`: the two rows before a band only give."""
     # Loads that straddle cache lines are slow, so neighbours are slid out of whole vectors, and output lags by one.
     dot = zero = splat(0)
-    for c in range(len(images)):
-        x0 = below0 = lower0 = partial = to_left2 = to_left1 = to_right1 = to_right2 = zero
-        x, below, lower = load(images, (c, i, 0)), load(images, (c, i + 1, 0)), load(images, (c, i + 2, 0))
-        for j in range(0, images.shape[2] + LANES, LANES):
-            n = j + LANES
-            x1, below1, lower1 = load(images, (c, i, n)), load(images, (c, i + 1, n)), load(images, (c, i + 2, n))
-            above, higher = load(images, (c, i - 1, j)), load(images, (c, i - 2, j))
-            near, far = load(stencil, (1, i, j)), load(stencil, (2, i, j))
-            left2, left1 = _behind(stencil, -2, i, j, above, higher), _behind(stencil, -1, i, j, above, higher)
-            right1 = _behind(stencil, 1, i, j, above, higher) + near * x
-            right2 = _behind(stencil, 2, i, j, above, higher) + far * x
-            if j:
-                result = factors[c] * (partial + slide(to_left1, left1, 1) + slide(to_left2, left2, 2))
-                if add:
-                    result += load(out, (c, i, j - LANES))
-                store(out, (c, i, j - LANES), result)
-                dot += result * x0
-            partial = load(stencil, (0, i, j)) * x + near * slide(x, x1, 1) + far * slide(x, x1, 2)
-            partial += _ahead(stencil, 5, i, j, below0, below, below1) + _ahead(
-                stencil, 10, i, j, lower0, lower, lower1
-            )
-            partial += (
-                _behind(stencil, 0, i, j, above, higher) + slide(to_right1, right1, 15) + slide(to_right2, right2, 14)
-            )
-            x0, x, below0, below, lower0, lower = x, x1, below, below1, lower, lower1
-            to_left2, to_left1, to_right1, to_right2 = left2, left1, right1, right2
-    return lane_sum(dot)
+    x0 = below0 = lower0 = far0 = near0 = own0 = due0 = zero
+    to_below = to_lower = (zero, zero, zero, zero)
+    x, below, lower = _three_rows(images, c, i, 0)
+    for j in range(0, images.shape[2] + LANES, LANES):
+        x1, below1, lower1 = _three_rows(images, c, i, j + LANES)
+        due = load(owed, (c, 0, j))
+        result = factor * (own0 + slide(due0, due, 2))
+        if add:
+            result += load(out, (c, row, j - LANES))
+        store(out, (c, row, j - LANES), result)
+        dot += result * x0
+
+        w = unbundle(load_stack(stencil, (0, i, j), 13))
+        prefetch_stack(stencil, (0, i, j + _AHEAD), 13)
+        far = w[2] * x
+        near = w[1] * x + slide(far0, far, 15)
+        own0 = w[0] * x + slide(near0, near, 15) + w[1] * slide(x, x1, 1) + w[2] * slide(x, x1, 2)
+        own0 += _taken(w[3:8], below0, below, below1) + _taken(w[8:], lower0, lower, lower1)
+        first, to_below = _given(w[3:8], x, to_below)
+        second, to_lower = _given(w[8:], x, to_lower)
+        store(owed, (c, 0, j), load(owed, (c, 1, j)) + first)
+        store(owed, (c, 1, j), second)
+        x0, x, below0, below, lower0, lower, far0, near0, due0 = x, x1, below, below1, lower, lower1, far, near, due
+    return lane_sum(dot) if row >= 0 else 0.0

@@ -43,12 +43,11 @@ class FilterBank:
         fitted = self._fitted(round)
         filters = (fitted["filters"].reshape(2, -1, 4) @ BASIS).reshape(-1, 9)
         couplings = filters.T[PAIRS].prod(1)
-        hidden = fitted["hidden"].copy()
-        hidden[:, 0] -= hidden[:, 1] * np.log2(self.density)  # coverage counts relative to the density
+        analysis, hidden, weights = (fitted[name].T.copy() for name in ("analysis", "hidden", "weights"))
+        hidden[0] -= hidden[1] * np.log2(self.density)  # coverage counts relative to the density
         floors = np.append(np.exp2(fitted["floors"]), COVERAGE_FLOOR * self.density).astype(np.float32)
-        analysis = fitted["analysis"] / np.float32(self.noise)
         out = aligned((13, *coverage.shape))
-        build_stencil(image, coverage, analysis, floors, hidden, fitted["weights"], couplings, out)
+        build_stencil(image, coverage, analysis / np.float32(self.noise), floors, hidden, weights, couplings, out)
         return out
 
     def preconditioner(self, stencil: ndarray, factors: ndarray, round: int, coverage: ndarray) -> Symmetric:

@@ -1,0 +1,60 @@
+"""A vector of 16 float32 lanes for use inside kernels.
+
+Numba's own vectoriser cannot keep a sum over taps in registers, nor read scattered spline taps.
+Kernels therefore step through a row `LANES` pixels at a time, and LLVM maps each vector onto the
+machine's registers (AVX-512, AVX2 or NEON). Vectors mix with scalars in `+ - * /`, and a
+comparison gives a vector of 0 and 1. A bundle is a few vectors that take each operation together.
+No access here can leave its array.
+"""
+
+from fastsr_kernels.simd.gather import gather_patches, gather_quads, scatter_rows
+from fastsr_kernels.simd.memory import load, load_span, load_stack, prefetch_stack, scratch, store, store_stack
+from fastsr_kernels.simd.vector import (
+    HUGE,
+    LANES,
+    Vector,
+    absolute,
+    bundle,
+    floor,
+    lane_max,
+    lane_sum,
+    maximum,
+    minimum,
+    ramp,
+    rough_exp2,
+    rough_log2,
+    slide,
+    splat,
+    sqrt,
+    unbundle,
+)
+
+__all__ = [
+    "HUGE",
+    "LANES",
+    "Vector",
+    "absolute",
+    "bundle",
+    "floor",
+    "gather_patches",
+    "gather_quads",
+    "lane_max",
+    "lane_sum",
+    "load",
+    "load_span",
+    "load_stack",
+    "maximum",
+    "minimum",
+    "prefetch_stack",
+    "ramp",
+    "rough_exp2",
+    "rough_log2",
+    "scatter_rows",
+    "scratch",
+    "slide",
+    "splat",
+    "sqrt",
+    "store",
+    "store_stack",
+    "unbundle",
+]

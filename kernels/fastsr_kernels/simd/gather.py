@@ -1,0 +1,126 @@
+"""Reading and adding at a different address in each lane. Addresses are clamped, so none can leave its array."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from fastsr_kernels.simd.vector import (
+    INT,
+    INTS,
+    LANES,
+    LONG,
+    VECTOR,
+    broadcast,
+    call,
+    intrinsic,
+    is_plain,
+    shuffle,
+)
+
+_QUAD = ir.VectorType(ir.FloatType(), 4)
+
+
+def _lane_addresses(context: Any, builder: Any, signature: Any, args: Any, reach: Any) -> list[Any]:
+    """Each lane's `start + rows * pitch + columns` in the flattened array, clamped to leave room for `reach` floats."""
+    array = context.make_array(signature.args[0])(context, builder, args[0])
+    start, pitch = (context.cast(builder, args[n], signature.args[n], types.int64) for n in (1, 3))
+    rows, columns = builder.fptosi(args[2], INTS), builder.fptosi(args[4], INTS)
+    offsets = builder.add(builder.mul(rows, broadcast(builder, builder.trunc(pitch, INT))), columns)
+    last = builder.trunc(builder.sub(builder.sub(array.nitems, start), reach), INT)
+    offsets = call(builder, f"llvm.umin.v{LANES}i32", INTS, offsets, broadcast(builder, last))
+    # Extracting a lane is slow, so they come out two at a time.
+    pairs = builder.bitcast(offsets, ir.VectorType(LONG, LANES // 2))
+    pairs = [builder.extract_element(pairs, INT(n)) for n in range(LANES // 2)]
+    each = [half for pair in pairs for half in (builder.and_(pair, LONG(2**32 - 1)), builder.lshr(pair, LONG(32)))]
+    base = builder.gep(array.data, [start])
+    return [builder.gep(base, [offset]) for offset in each]
+
+
+def _quad_at(builder: Any, address: Any, offset: Any) -> Any:
+    return builder.bitcast(builder.gep(address, [offset]), _QUAD.as_pointer())
+
+
+def _transpose_quads(builder: Any, vectors: list[Any]) -> list[Any]:
+    """Within each group of four lanes, swap the lane's number with the vector's."""
+
+    def mix(a: Any, b: Any, pattern: tuple[int, ...]) -> Any:
+        return shuffle(builder, a, b, [group + lane for group in range(0, LANES, 4) for lane in pattern])
+
+    n, (a, b, c, d) = LANES, vectors
+    pairs = [(mix(a, b, half), mix(c, d, half)) for half in ((0, n, 1, n + 1), (2, n + 2, 3, n + 3))]
+    return [mix(*pair, half) for pair in pairs for half in ((0, 1, n, n + 1), (2, 3, n + 2, n + 3))]
+
+
+def _gather(builder: Any, addresses: list[Any], offset: Any) -> list[Any]:
+    quads, joined = [builder.load(_quad_at(builder, address, offset), align=4) for address in addresses], []
+    for first in range(4):
+        parts = quads[first::4]
+        while len(parts) > 1:
+            lanes = list(range(2 * parts[0].type.count))
+            parts = [shuffle(builder, a, b, lanes) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+        joined.append(parts[0])
+    return _transpose_quads(builder, joined)
+
+
+@intrinsic
+def gather_quads(_: Any, array: Any, start: Any, rows: Any, pitch: Any, columns: Any) -> Any:
+    """Four vectors: each lane's `array.flat[start + rows * pitch + columns]` and the three values after it."""
+    returns = types.UniTuple(VECTOR, 4)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        addresses = _lane_addresses(context, builder, signature, args, LONG(4))
+        return context.make_tuple(builder, returns, _gather(builder, addresses, LONG(0)))
+
+    return (returns(array, start, rows, pitch, columns), generate) if is_plain(array) else None
+
+
+@intrinsic
+def gather_patches(_: Any, array: Any, start: Any, rows: Any, pitch: Any, columns: Any) -> Any:
+    """Nine vectors: the 3 x 3 patch, row by row, whose corner `gather_quads` would read."""
+    returns = types.UniTuple(VECTOR, 9)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        down = context.cast(builder, args[3], pitch, types.int64)
+        # The last row is read from one earlier, so that its unused fourth value cannot lie past the array.
+        last = builder.sub(builder.add(down, down), LONG(1))
+        addresses = _lane_addresses(context, builder, signature, args, builder.add(last, LONG(4)))
+        upper, middle, lower = (_gather(builder, addresses, offset) for offset in (LONG(0), down, last))
+        return context.make_tuple(builder, returns, upper[:3] + middle[:3] + lower[1:])
+
+    return (returns(array, start, rows, pitch, columns), generate) if is_plain(array) else None
+
+
+@intrinsic
+def scatter_rows(_: Any, array: Any, start: Any, rows: Any, pitch: Any, columns: Any, records: Any) -> Any:
+    """Add `records[n]`, of 4 or 16 vectors, to the floats from n rows under the address that `gather_quads` reads."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        down, lanes = context.cast(builder, args[3], pitch, types.int64), []
+        for record in cgutils.unpack_tuple(builder, args[5]):
+            values = cgutils.unpack_tuple(builder, record)
+            quads = [_transpose_quads(builder, values[n : n + 4]) for n in range(0, len(values), 4)]
+            lanes.append(_transpose_groups(builder, quads))
+        reach = builder.add(builder.mul(down, LONG(len(records) - 1)), LONG(len(records[0])))
+        for address, *addends in zip(_lane_addresses(context, builder, signature, args, reach), *lanes, strict=True):
+            for n, addend in enumerate(addends):
+                at = builder.bitcast(builder.gep(address, [builder.mul(down, LONG(n))]), addend.type.as_pointer())
+                builder.store(builder.fadd(builder.load(at, align=4), addend), at, align=4)
+
+    return (types.none(array, start, rows, pitch, columns, records), generate) if is_plain(array) else None
+
+
+def _transpose_groups(builder: Any, quads: list[list[Any]]) -> list[Any]:
+    """Each lane's record, from one or four results of `_transpose_quads`."""
+
+    def groups(a: Any, b: Any, picks: tuple[int, ...]) -> Any:
+        return shuffle(builder, a, b, [4 * pick + lane for pick in picks for lane in range(4)])
+
+    if len(quads) == 1:
+        return [groups(quads[0][lane % 4], quads[0][lane % 4], (lane // 4,)) for lane in range(LANES)]
+    records = []
+    for a, b, c, d in zip(*quads, strict=True):
+        halves = [(groups(a, b, picks), groups(c, d, picks)) for picks in ((0, 1, 4, 5), (2, 3, 6, 7))]
+        records.append([groups(*half, picks) for half in halves for picks in ((0, 2, 4, 6), (1, 3, 5, 7))])
+    return [records[lane % 4][lane // 4] for lane in range(LANES)]
