@@ -13,6 +13,7 @@ import tifffile
 import zarr
 
 import fastsr
+import fastsr.threads
 from fastsr.io import open_frames
 from fastsr.scene.request import Request
 from fastsr.tiles import tiling, workers
@@ -36,8 +37,10 @@ def solved(monkeypatch):
 
 @pytest.fixture(params=[1, 2], ids=["serial", "threads"])
 def threads(request, monkeypatch):
-    monkeypatch.setattr(workers, "owns_the_cores", lambda: request.param > 1)
-    monkeypatch.setattr(workers, "thread_count", lambda: request.param)
+    for module in (workers, fastsr.threads):
+        monkeypatch.setattr(module, "owns_the_cores", lambda: request.param > 1)
+        monkeypatch.setattr(module, "thread_count", lambda: request.param)
+    monkeypatch.setattr(fastsr.threads, "may_start_threads", lambda: request.param > 1)
 
 
 def tiling_of(shape):
@@ -127,7 +130,7 @@ def test_lazy_inputs_give_the_same_pixels(tmp_path, small_tiles):
 
 def test_memory_does_not_follow_the_size_of_a_streamed_job(tmp_path, monkeypatch):
     monkeypatch.setattr("fastsr.tiles.findings._KEPT_SAMPLES", 1 << 16)
-    monkeypatch.setattr(workers, "owns_the_cores", lambda: False)  # whether two threads peak together is chance
+    monkeypatch.setattr("fastsr.threads.may_start_threads", lambda: False)  # two threads peak together by chance
 
     def peak(height):
         np.save(tmp_path / "in.npy", np.tile(burst().frames[:2], (1, height // 64, 32)))

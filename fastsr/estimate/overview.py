@@ -1,6 +1,5 @@
 """One pass over the frames, in strips: a small picture of each, and the range of their values."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,11 +12,13 @@ from fastsr.model.geometry import shifting, zooming
 from fastsr.scene.burst import mixed
 from fastsr.scene.reader import Exposure, read_planes
 from fastsr.scene.request import Request
-from fastsr_kernels.jit import may_start_threads, thread_count
+from fastsr.threads import mapped
+from fastsr_kernels import pixels
 
 _AREA = 200**2  # of the overview, at most
 _SHORTEST_SIDE = 48
-_STRIP = 1 << 20  # pixels read at once
+_STRIP = 1 << 18  # pixels read at once
+_LARGE = 1 << 20  # pixels of a frame, from which threads do not just queue for the interpreter
 _SPARSE = 10  # times further above the median than below it, where the values are those of lights on a dark ground
 _BRACKETED = 0.25  # of the contrast, between the frames' mean levels
 _PILE_UP = 5e-4  # share of the values at an extreme that shows clipping
@@ -46,7 +47,7 @@ def overview(request: Request) -> Overview:
     level, extremes = _binned(request, region, exposure)
 
     lows, highs, at_low, at_high, sizes = extremes.T
-    low, high, piled_up = lows.min(), highs.max(), max(_PILE_UP * sizes.sum(), 3)
+    low, high, piled_up = lows.min(), highs.max(), max(_PILE_UP * sizes.sum(), 21)
     if low > high:
         raise InputError("frames: every pixel is masked, transparent or NaN; give some valid pixels")
     black = low if at_low[lows == low].sum() > piled_up else -np.inf
@@ -70,7 +71,7 @@ def overview(request: Request) -> Overview:
 
 
 def _binned(request: Request, region: tuple[int, int, int, int], exposure: Exposure) -> tuple[Level, ndarray]:
-    """The luma of every frame, halved until it is small; and the `_extremes` of each piece read."""
+    """The luma of every frame, halved until it is small; and the `extremes` of each piece read."""
     (count, _, _, channels), (top, left, height, width) = request.frames.shape, region
     halvings = 0
     while (height * width) >> (2 * halvings) > _AREA and min(height, width) >> halvings >= 2 * _SHORTEST_SIDE:
@@ -83,7 +84,7 @@ def _binned(request: Request, region: tuple[int, int, int, int], exposure: Expos
         for row in range(top, top + height, rows):
             origins, shape = np.tile((row, left), (len(frames), 1)), (min(rows, top + height - row), width)
             planes, weights = read_planes(request, frames, origins, shape, exposure[frames])
-            extremes.append(_extremes(planes, weights))
+            extremes.append(pixels.extremes(planes.reshape(channels, -1), weights.ravel()))
             if exposure.white < np.inf:
                 weights *= weights == 1
             strip = mixed(np.full((1, channels), 1 / channels), planes)[0] if channels > 1 else planes[0], weights
@@ -92,15 +93,7 @@ def _binned(request: Request, region: tuple[int, int, int, int], exposure: Expos
             strips.append(strip)
         return averaged(*_joined(strips, 1), BELL, 2) if halvings else _joined(strips, 1), [*extremes]
 
-    batches = range(0, count, batch)
-    if height * width >= _STRIP and may_start_threads():  # smaller frames would only queue for the interpreter
-        pool = ThreadPoolExecutor(thread_count(), "fastsr")
-        try:
-            pieces = list(pool.map(binned, batches))
-        finally:
-            pool.shutdown(cancel_futures=True)
-    else:
-        pieces = list(map(binned, batches))
+    pieces = list(mapped(binned, range(0, count, batch), threaded=height * width >= _LARGE))
     stacks, extremes = [stack for stack, _ in pieces], [row for _, each in pieces for row in each]
     to_frame = shifting(np.array([top, left])) @ zooming(1 << halvings, 1 << halvings)
     level = Level(*_joined(stacks, 0), np.tile(to_frame, (count, 1, 1)))
@@ -139,13 +132,6 @@ def _rough_units(request: Request) -> tuple[float, float]:
         return 0.0, 1.0
     zero, spread = np.median(values), np.median(np.abs(values))
     return float(zero) * (request.frames.dtype != np.float32), max(float(spread), 1.0)
-
-
-def _extremes(planes: ndarray, weights: ndarray) -> tuple[float, float, int, int, int]:
-    """The least and greatest valid values, and how often they occur among how many."""
-    values = planes.ravel() if weights.min() > 0 else planes[:, weights > 0].ravel()
-    low, high, some = values.min(initial=np.inf), values.max(initial=-np.inf), values[::7]
-    return low, high, int((some == low).sum()), int((some == high).sum()), some.size
 
 
 def _spread(level: Level) -> tuple[float, float, float]:

@@ -16,15 +16,14 @@ TENT = np.array([1, 2, 1, 0], np.float32) / 4
 def averaged(values: ndarray, weights: ndarray, taps: ndarray, step: int = 1) -> tuple[ndarray, ndarray]:
     """Weighted local means of an (N, h, w) stack, and their weights. A step of 2 halves the size, rounding up."""
     means = np.empty((len(values), *(-(-size // step) for size in values.shape[1:])), np.float32)
-    totals = np.empty_like(means)
+    totals = np.empty_like(means[: len(weights)])
     pyramid.average(values, weights, taps, step, means, totals)
     return means, totals
 
 
 def resample(images: ndarray, maps: ndarray, shape: Shape) -> ndarray:
     """Smoothly read each of N stacks (N, C, H, W) at `maps[n] @ pixel`, repeating their edges."""
-    padded = np.concatenate([images[:, :, :1], images, images[:, :, -1:]], 2)
-    padded = np.concatenate([padded[..., :1], padded, padded[..., -1:]], 3)
+    padded = _padded(images)
     maps = np.broadcast_to(maps, (len(images), 3, 3)).astype(np.float32, order="C")
     maps[:, :2] += maps[:, 2:]
     out = np.empty((*images.shape[:2], 1, *shape), np.float32)
@@ -34,12 +33,16 @@ def resample(images: ndarray, maps: ndarray, shape: Shape) -> ndarray:
 
 
 def inpainted(values: ndarray, weights: ndarray, enough: float) -> ndarray:
-    """(C, H, W) `values`, blended into their surroundings where `weights` fall short of `enough`."""
-    if weights.min() >= enough or values.shape[1:] == (1, 1):
-        return values
-    coarse = inpainted(*averaged(values, weights, BELL, 2), enough / 16)
-    surroundings = resample(coarse[None], zooming(0.5, 0.5), (values.shape[1], values.shape[2]))[0]
-    return surroundings + np.minimum(weights * np.float32(1 / enough), 1) * (values - surroundings)
+    """(C, H, W) `values`, blended in place into their surroundings where `weights` (C or 1) fall short of `enough`."""
+    if weights.min() < enough and values.shape[1:] != (1, 1):
+        pyramid.fill(_padded(inpainted(*averaged(values, weights, BELL, 2), enough / 16)), weights, enough, values)
+    return values
+
+
+def _padded(images: ndarray) -> ndarray:
+    """With their edges repeated once."""
+    images = np.concatenate([images[..., :1, :], images, images[..., -1:, :]], -2)
+    return np.concatenate([images[..., :1], images, images[..., -1:]], -1)
 
 
 @dataclass(frozen=True)

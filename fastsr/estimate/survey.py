@@ -2,7 +2,7 @@
 
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from numpy import ndarray
@@ -23,8 +23,9 @@ from fastsr.estimate.windows import sample_windows
 from fastsr.model.geometry import Grid, Motion
 from fastsr.scene.request import Request
 from fastsr.scene.scene import Flow, Scene
+from fastsr.threads import mapped
 from fastsr_kernels.align import SUMS
-from fastsr_kernels.jit import owns_the_cores
+from fastsr_kernels.jit import may_start_threads
 
 _COARSEST = 24  # pixels on the shorter side
 _NOISE_FLOOR = 1e-3  # of the contrast: no model is more exact than this
@@ -32,7 +33,7 @@ _NOISE_FLOOR = 1e-3  # of the contrast: no model is more exact than this
 
 def survey(request: Request) -> Scene:
     # BLAS's threads spin after each small product, on the cores that the kernels need next.
-    with _thread_pools().limit(limits=1, user_api="blas") if owns_the_cores() else nullcontext():
+    with _thread_pools().limit(limits=1, user_api="blas") if may_start_threads() else nullcontext():
         return _surveyed(request)
 
 
@@ -62,7 +63,7 @@ def _surveyed(request: Request) -> Scene:
 
 
 def _pilots(scene: Scene, windows: list[Grid]) -> list[Pilot]:
-    return [Pilot(scene, window) for window in windows]
+    return list(mapped(partial(Pilot, scene), windows))
 
 
 def _overlooked_noise(pilots: list[Pilot]) -> float:

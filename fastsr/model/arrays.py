@@ -1,5 +1,6 @@
 """Arrays that the kernels read quickly: a vector that straddles two cache lines costs two loads."""
 
+import ctypes
 import math
 
 import numpy as np
@@ -14,7 +15,6 @@ np.empty(31 << 20, np.uint8)
 
 def aligned(shape: tuple[int, ...]) -> ndarray:
     """Empty float32 that starts on a cache line, as do its rows on a grid from `Grid.in_whole_vectors`."""
-    size = math.prod(shape)
-    room = np.empty(size + LANES, np.float32)
-    start = -room.__array_interface__["data"][0] // 4 % LANES
-    return room[start : start + size].reshape(shape)
+    room = np.empty(math.prod(shape) + LANES, np.float32)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(room.data))  # quicker than NumPy's own ways
+    return ndarray(shape, np.float32, room, -address % (4 * LANES))

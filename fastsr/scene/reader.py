@@ -50,15 +50,16 @@ def read_planes(
     planes = np.empty((request.frames.shape[3], len(frames), *shape), np.float32)
     # Subtracting before narrowing keeps small variations on a large pedestal.
     zero = np.result_type(request.frames.dtype, np.float32).type(exposure.zero)
+    channels, size = len(planes), planes[:, :1].size
+    flat, interleaved = planes.reshape(channels, len(frames), -1), np.empty(size + 4 if channels > 1 else 0, np.float32)
     with np.errstate(all="ignore"):
         for n, (k, (top, left)) in enumerate(zip(frames, origins.tolist(), strict=True)):
             rows, cols = slice(top, top + shape[0]), slice(left, left + shape[1])
             block, window = request.frames.read(int(k), rows, cols), planes[:, n]
-            for plane, channel in zip(window, np.asarray(block).transpose(2, 0, 1), strict=True):
-                if zero:
-                    np.subtract(channel, zero, out=plane)
-                else:
-                    plane[:] = channel
+            floats = interleaved[:size].reshape(*shape, channels) if channels > 1 else window[0, ..., None]
+            floats[:] = np.asarray(block) - zero if zero else block
+            if channels > 1:
+                pixels.split_channels(interleaved, n, flat)
             if type(block) is not ndarray and np.ma.is_masked(block):
                 window[0][np.ma.getmaskarray(block).any(2)] = np.nan
             if request.mask is not None:
@@ -75,7 +76,7 @@ def read_planes(
     trust = np.stack([exposure.trust, np.where(exposure.outshone, _OUTSHONE_TRUST, bound * exposure.trust)], 1)
     weights = np.empty(planes.shape[1:], np.float32)
     pixels.normalise(
-        planes.reshape(*planes.shape[:2], -1),
+        flat,
         1 / (exposure.unit * exposure.gains),
         -exposure.offsets / exposure.gains,
         float(white - 1e-4 * exposure.unit),

@@ -27,4 +27,4 @@ def picture(burst: Burst) -> ndarray:
     values, known = burst.planes[:, 0], (burst.valid > 0).astype(np.float32)
     if burst.mosaic:
         values, known = averaged(values.repeat(3, 0), known * burst.mosaic.sites, TENT)
-    return inpainted(values, known if len(known) == len(values) else known.repeat(len(values), 0), 0.02)
+    return inpainted(values.copy(), known, 0.02)

@@ -54,14 +54,13 @@ class DataTerm:
     @cached_property
     def coverage(self) -> ndarray:
         """(H, W): the weight of the samples that see each pixel."""
-        return np.maximum(self._coverages.mean(0), 0)
+        return self._coverages.mean(0) if len(self._coverages) > 1 else self._coverages[0]
 
     def average(self) -> ndarray:
         """The blurred weighted mean of the samples, filled in where there are none: a start for the solve."""
-        coverages = np.maximum(np.broadcast_to(self._coverages, self._sums.shape), 0)
         enough = 0.05 * float(self.coverage.ravel()[::61].mean()) + 1e-12
-        means = self._sums / np.maximum(coverages, 1e-3 * enough)
-        return self._from_camera(inpainted(means, coverages, enough))
+        means = self._sums / np.maximum(self._coverages, 1e-3 * enough)
+        return self._from_camera(inpainted(means, self._coverages, enough))
 
     def minimise(
         self,
@@ -99,7 +98,8 @@ class DataTerm:
     @cached_property
     def _coverages(self) -> ndarray:
         ones = np.ones((1, *self.operator.grid.shape), np.float32)
-        return _stacked([normal(ones) for normal in self._normals])
+        coverages = _stacked([normal(ones) for normal in self._normals])
+        return np.maximum(coverages, 0, out=coverages)
 
     @cached_property
     def _diagonal(self) -> ndarray:

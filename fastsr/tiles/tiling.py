@@ -52,7 +52,12 @@ class Tiling:
 
     def __init__(self, request: Request, beyond: int = 0) -> None:
         side = _side(request)
-        self._rows, self._cols = (_starts(-beyond, size + beyond, side) for size in request.grid.shape)
+        height, width = (size + 2 * beyond for size in request.grid.shape)
+        down, across = -(-height // side), -(-width // side)
+        down += 4 < down * across < 30 and down * across % 2  # or every second thread idles through the last turn
+        self._rows, self._cols = (
+            range(-beyond, size - beyond, -(-size // count)) for size, count in ((height, down), (width, across))
+        )
         self.chunk = self._rows.step, self._cols.step
 
     def __len__(self) -> int:
@@ -92,8 +97,3 @@ def _spans(starts: range, halo: int) -> Iterator[tuple[int, int, int, int]]:
     for start in starts:
         stop = min(start + starts.step, starts.stop)
         yield start, stop - start, min(halo, start - starts.start), min(halo, starts.stop - stop)
-
-
-def _starts(first: int, stop: int, side: int) -> range:
-    count = -(-(stop - first) // side)
-    return range(first, stop, -(-(stop - first) // count))

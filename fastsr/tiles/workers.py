@@ -1,14 +1,13 @@
 """Where the tiles are solved: in this thread, in a thread each, or on a Dask cluster."""
 
 import math
-from collections import deque
 from collections.abc import Callable, Generator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
 from typing import Any, TypeVar
 
 import numpy as np
 
+from fastsr import threads
 from fastsr.errors import InputError
 from fastsr.estimate.survey import survey
 from fastsr.io import Sink
@@ -53,19 +52,7 @@ def solve_tiles(job: Job, tiles: list[Tile], sink: Sink, client: Any) -> Generat
 
 def mapped(work: Callable[[Tile], T], tiles: list[Tile]) -> Generator[T, None, None]:
     """The results of `work`, in the tiles' order, on this machine's cores."""
-    if not _has_a_thread_each(len(tiles)):
-        yield from map(work, tiles)
-        return
-    pool, running = ThreadPoolExecutor(thread_count(), "fastsr"), deque[Future[T]]()
-    try:
-        for tile in tiles:
-            running.append(pool.submit(work, tile))
-            if len(running) >= 2 * _TILES_PER_THREAD * thread_count():
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+    return threads.mapped(work, tiles, _has_a_thread_each(len(tiles)))
 
 
 def _is_small(request: Request) -> bool:

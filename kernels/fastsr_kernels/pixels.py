@@ -1,10 +1,24 @@
-"""Pointwise work on stacks: normalising frames, and changing the basis of their channels."""
+"""Pointwise work on stacks: taking in frames, finding their range, and changing the basis of their channels."""
 
 import numpy as np
 from numpy import ndarray
 
 from fastsr_kernels.jit import helper, kernel, prange
-from fastsr_kernels.simd import HUGE, LANES, absolute, load, maximum, minimum, splat, store
+from fastsr_kernels.simd import (
+    HUGE,
+    LANES,
+    Vector,
+    absolute,
+    gather_quads,
+    lane_max,
+    lane_sum,
+    load,
+    maximum,
+    minimum,
+    ramp,
+    splat,
+    store,
+)
 
 
 @kernel
@@ -67,3 +81,40 @@ def _pad_line(image: ndarray, margin: int, out: ndarray, i: int) -> None:
         out[i, j] = image[row, 0]
     for j in range(margin + width, out.shape[1]):
         out[i, j] = image[row, width - 1]
+
+
+@kernel
+def split_channels(pixels: ndarray, k: int, planes: ndarray) -> None:
+    """From flat `pixels`, with interleaved channels and four spare values, to frame `k` of `planes` (C, N, pixels)."""
+    channels = len(planes)
+    for j in range(0, planes.shape[2], LANES):
+        for c in range(0, channels, 4):
+            values = gather_quads(pixels, j * channels + c, ramp(0), channels, splat(0))
+            for n in range(4):
+                store(planes, (c + n, k, j), values[n])
+
+
+@kernel
+def extremes(planes: ndarray, weights: ndarray) -> tuple[float, float, float, float, float]:
+    """Of `planes` (C, pixels) where `weights` are positive: the least and greatest values, their counts, and the total.
+
+    With no such value, the least is above the greatest.
+    """
+    low = negated = splat(HUGE)
+    at_low = at_high = count = splat(0)
+    for j in range(0, len(weights), LANES):
+        valid = load(weights, (j,)) > 0
+        for c in range(len(planes)):
+            value, absent = load(planes, (c, j)), (1 - valid) * (4 * HUGE)
+            low, at_low = _least(value + absent, low, at_low)
+            negated, at_high = _least(absent - value, negated, at_high)
+        count += valid
+    least, most = -lane_max(0 - low), lane_max(0 - negated)
+    at_low, at_high = at_low * (1 - (low > least)), at_high * (1 - (negated > -most))
+    return least, most, lane_sum(at_low), lane_sum(at_high), lane_sum(count) * len(planes)
+
+
+@helper
+def _least(value: Vector, least: Vector, count: Vector) -> tuple[Vector, Vector]:
+    """Each lane's least value so far, and how often it came."""
+    return minimum(value, least), count * (1 - (value < least)) + (1 - (value > least))

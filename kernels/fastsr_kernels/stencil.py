@@ -41,7 +41,7 @@ def apply_stencil(stencil: ndarray, factors: ndarray, images: ndarray, add: bool
 def _apply_band(
     stencil: ndarray, factors: ndarray, images: ndarray, add: bool, out: ndarray, top: int, bottom: int
 ) -> float:
-    """Each weight is read once: it takes from a later pixel, and gives to it by way of `owed`, the next two rows' dues."""
+    """Each weight is read once: it takes from a later pixel, and gives to it. `owed` holds the next two rows' dues."""
     channels, _, width = images.shape
     owed, dot = scratch((channels, 2, (width // LANES + 2) * LANES)), 0.0
     for i in range(top - 2, bottom):

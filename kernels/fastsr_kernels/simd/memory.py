@@ -33,7 +33,7 @@ from fastsr_kernels.simd.vector import (
 class _Place:
     """Where `count` vectors lie, from the arguments `(array, index)` of a call."""
 
-    def __init__(self, context: Any, builder: Any, signature: Any, args: Any, count: int, is_stack: bool) -> None:
+    def __init__(self, count: int, is_stack: bool, context: Any, builder: Any, signature: Any, args: Any) -> None:
         array = context.make_array(signature.args[0])(context, builder, args[0])
         *sizes, width = cgutils.unpack_tuple(builder, array.shape)
         *leading, column = _integers(context, builder, args[1], signature.args[1])
@@ -104,7 +104,7 @@ def _loader(is_stack: bool) -> Callable[..., Any]:
         if not is_plain(array, count):
             return None
         returns = VectorType(count.literal_value)
-        return returns(array, index, count), lambda *site: _Place(*site, returns.count, is_stack).load()
+        return returns(array, index, count), lambda *site: _Place(returns.count, is_stack, *site).load()
 
     return intrinsic(prefer_literal=True)(typer)
 
@@ -112,7 +112,7 @@ def _loader(is_stack: bool) -> Callable[..., Any]:
 def _storer(is_stack: bool) -> Callable[..., Any]:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         values = members(context, builder, args[2], signature.args[2])
-        _Place(context, builder, signature, args, len(values), is_stack).store(values)
+        _Place(len(values), is_stack, context, builder, signature, args).store(values)
 
     return intrinsic(
         lambda _, array, index, value: (types.none(array, index, value), generate) if is_plain(array) else None
@@ -126,7 +126,7 @@ store_stack, store = _storer(is_stack=True), _storer(is_stack=False)  # of (arra
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
     """`load(a, (i, j))` is `a[i, j : j + LANES]`."""
-    return (VECTOR(array, index), lambda *site: _Place(*site, 1, is_stack=False).load()) if is_plain(array) else None
+    return (VECTOR(array, index), lambda *site: _Place(1, False, *site).load()) if is_plain(array) else None
 
 
 @intrinsic(prefer_literal=True)
@@ -134,7 +134,7 @@ def prefetch_stack(_: Any, array: Any, index: Any, count: Any) -> Any:
     """Start to fetch what `load_stack` will read. The processor cannot follow so many streams by itself."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        for address in _Place(context, builder, signature, args, count.literal_value, is_stack=True).addresses:
+        for address in _Place(count.literal_value, True, context, builder, signature, args).addresses:
             _prefetch(builder, address)
 
     return (types.none(array, index, count), generate) if is_plain(array, count) else None

@@ -1,0 +1,32 @@
+"""Sharing the cores by pieces of work, where the kernels do not share them by rows."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from fastsr_kernels.jit import may_start_threads, owns_the_cores, thread_count
+
+Piece, T = TypeVar("Piece"), TypeVar("T")
+
+_AHEAD = 4  # pieces in hand for each thread, which bounds the memory that results hold
+
+
+def mapped(work: Callable[[Piece], T], pieces: Sequence[Piece], threaded: bool = False) -> Generator[T, None, None]:
+    """The results of `work`, in order. Pieces get a thread each if `threaded`, or if the kernels are serial anyway.
+
+    Closing the iterator stops the work.
+    """
+    if len(pieces) < 2 or not may_start_threads() or (owns_the_cores() and not threaded):
+        yield from map(work, pieces)
+        return
+    pool, running = ThreadPoolExecutor(thread_count(), "fastsr"), deque[Future[T]]()
+    try:
+        for piece in pieces:
+            running.append(pool.submit(work, piece))
+            if len(running) >= _AHEAD * thread_count():
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
