@@ -7,7 +7,8 @@ from typing import TypeVar
 
 from fastsr_kernels.jit import may_start_threads, owns_the_cores, thread_count
 
-Piece, T = TypeVar("Piece"), TypeVar("T")
+Piece = TypeVar("Piece")
+T = TypeVar("T")
 
 _AHEAD = 4  # pieces in hand for each thread, which bounds the memory that results hold
 

@@ -1,6 +1,6 @@
 """B: the camera's blur on the high-res grid."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy import ndarray
@@ -81,6 +81,16 @@ class Blur:
         assert self._lines is not None
         (down, across), (top, left) = self._lines, self._first
         return down[::-1].copy(), across[::-1].copy(), 1 - len(down) - top, 1 - len(across) - left
+
+
+def blur_by(psf: ndarray) -> Blur:
+    """Every window and tile of a scene asks for the same."""
+    return _remembered(psf.tobytes(), psf.dtype, psf.shape)
+
+
+@lru_cache(16)
+def _remembered(values: bytes, dtype: np.dtype, shape: Shape) -> Blur:
+    return Blur(np.frombuffer(values, dtype).reshape(shape))
 
 
 def _convolution_matrix(size: int) -> ndarray:

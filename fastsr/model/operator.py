@@ -8,7 +8,7 @@ from numpy import ndarray
 
 from fastsr.limits import MAX_CHANNELS
 from fastsr.model.arrays import aligned
-from fastsr.model.blur import Blur, covariance
+from fastsr.model.blur import Blur, blur_by, covariance
 from fastsr.model.geometry import Grid, Motion, Shape, project, shifting
 from fastsr.model.sampler import NO_WEIGHTS, Sampler
 from fastsr.model.shake import ShakenSampler, factors
@@ -41,7 +41,7 @@ class Operator:
         cameras, kernels = zip(*map(factors, psfs), strict=True)
         self.groups = []
         for members, psf in _share_blurs(motion, frame_shape, grid, cameras):
-            blur = Blur(psf)
+            blur = blur_by(psf)
             border = (blur.radius + 0.5) * (-1 if clamp else 1)
             steady, shaken = [k for k in members if kernels[k] is None], [k for k in members if kernels[k] is not None]
             for alike in filter(None, (steady, shaken)):
@@ -88,7 +88,7 @@ class Operator:
 def margin_for(psfs: Sequence[ndarray]) -> int:
     """How far a grid must reach beyond a view for all of the view's samples to count."""
     cameras, kernels = zip(*map(factors, psfs), strict=True)
-    widest = max(Blur(psf).radius for psf in {id(psf): psf for psf in cameras}.values())
+    widest = max(blur_by(psf).radius for psf in {id(psf): psf for psf in cameras}.values())
     return widest + max(0 if kernel is None else len(kernel) // 2 for kernel in kernels) + 2
 
 

@@ -1,6 +1,7 @@
 """What is known about the whole scene. Every tile is cut from it and solved with it, so that tiles agree."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 from numpy import ndarray
@@ -65,13 +66,13 @@ class Scene:
     kernels: ndarray | None = None  # each frame's shake, if any was found
     samples: tuple[Grid, ...] = ()  # the windows of the view on which things are measured
 
-    @property
+    @cached_property
     def density(self) -> float:
         """Samples per output pixel and channel."""
         rows, cols = self.request.grid.scale
         return float(self.exposure.trust.sum() / (rows * cols) / (3 if self.request.cfa else 1))
 
-    @property
+    @cached_property
     def blur(self) -> float:
         """A sigma in output pixels. Where frames differ, that of the Gaussian which passes as much power as they do."""
         if all(psf is self.psf for psf in self.psfs):
@@ -116,9 +117,10 @@ class Scene:
         """(C, H, W) planes to (H, W, C) channels."""
         channels = mixed(self.basis.T, np.ascontiguousarray(image)) if len(image) > 1 else image
         exact = np.result_type(self.request.frames.dtype, np.float32).type
-        return np.moveaxis(
-            np.clip(channels, *self.limits) * exact(self.exposure.unit) + exact(self.exposure.zero), 0, -1
-        )
+        values = np.clip(channels, *self.limits, dtype=exact)
+        values *= exact(self.exposure.unit)
+        values += exact(self.exposure.zero)
+        return np.moveaxis(values, 0, -1)
 
     def windows(self, grid: Grid) -> tuple[ndarray, Shape]:
         """Windows of one size that hold the grid. They start on even pixels, which keeps a mosaic's pattern."""

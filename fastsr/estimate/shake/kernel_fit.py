@@ -12,7 +12,7 @@ from numpy import ndarray
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
-from fastsr.model.blur import Blur
+from fastsr.model.blur import blur_by
 from fastsr.model.geometry import Grid, shifting
 from fastsr.model.shake import ShakenSampler, deltas
 from fastsr.scene.burst import Burst
@@ -92,7 +92,7 @@ def measure(image: ndarray, burst: Burst, weights: ndarray, grid: Grid, psf: nda
 
     `burst` has one plane, `image` is (1, H, W) on `grid`, and `psf` is the camera's blur.
     """
-    blur, radius = Blur(psf), kernels.shape[-1] // 2
+    blur, radius = blur_by(psf), kernels.shape[-1] // 2
     sharp, maps = blur.apply(image), shifting(blur.shift) @ grid.matrix @ burst.motion.maps
     layout = (maps, burst.motion.flow, burst.frame_shape, grid.shape)
     residuals = burst.planes - ShakenSampler(*layout, blur.radius + 0.5, kernels).sample(sharp)

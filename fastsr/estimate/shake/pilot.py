@@ -12,7 +12,7 @@ from fastsr.estimate.motion.flow import refined_against
 from fastsr.estimate.pilot import Pilot, mean_squares
 from fastsr.estimate.pyramid import Level
 from fastsr.estimate.shake.kernel_fit import slope_power
-from fastsr.model.blur import Blur
+from fastsr.model.blur import blur_by
 from fastsr.model.geometry import Grid, Shape, shifting
 from fastsr.model.operator import Operator
 from fastsr.scene.scene import Scene
@@ -51,14 +51,16 @@ class ShakenPilot(Pilot):
         self.weights = agreement_with_reference(whole, self.grid, scene.noise, scene.psfs) * (burst.valid > 0)
         self.operator = Operator(burst.motion, burst.frame_shape, self.grid, scene.psfs)
         # The scene's own slope energy is the reference frame's, which its shake lowers.
-        energy = self._slope_energy(Blur(scene.psf).apply(start)) if last and start is not None else scene.energies[0]
+        energy = (
+            self._slope_energy(blur_by(scene.psf).apply(start)) if last and start is not None else scene.energies[0]
+        )
         noisiness = scene.noise**2 * np.prod(window.scale) / energy
         stiffness = min((_FOR_OPTICS if last else _FOR_KERNELS) * noisiness, 10) + 1e-4
         self._stiffness = stiffness
         self._data = DataTerm(self.operator, burst, self.weights)
         self._preconditioner = _inverse_filter(scene, self.grid.shape, stiffness)
         self.image = self._solved(self._data, start)
-        self.fused = Blur(scene.psf).apply(self.image)
+        self.fused = blur_by(scene.psf).apply(self.image)
         self.motion = burst.motion
         if scene.model == "flow":
             self.motion = refined_against(burst, self.operator, self.image, scene.noise)

@@ -6,7 +6,7 @@ The weights are positive, so the prior only chooses where and along what to smoo
 """
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -40,14 +40,8 @@ class FilterBank:
 
     def stencil(self, image: ndarray, round: int, coverage: ndarray) -> ndarray:
         """The prior's (13, H, W) quadratic form around the (C, H, W) `image`; `coverage` is A' W A 1."""
-        fitted = self._fitted(round)
-        filters = (fitted["filters"].reshape(2, -1, 4) @ BASIS).reshape(-1, 9)
-        couplings = filters.T[PAIRS].prod(1)
-        analysis, hidden, weights = (fitted[name].T.copy() for name in ("analysis", "hidden", "weights"))
-        hidden[0] -= hidden[1] * np.log2(self.density)  # coverage counts relative to the density
-        floors = np.append(np.exp2(fitted["floors"]), COVERAGE_FLOOR * self.density).astype(np.float32)
         out = aligned((13, *coverage.shape))
-        build_stencil(image, coverage, analysis / np.float32(self.noise), floors, hidden, weights, couplings, out)
+        build_stencil(image, coverage, *_network(self, round), out)
         return out
 
     def preconditioner(self, stencil: ndarray, factors: ndarray, round: int, coverage: ndarray) -> Symmetric:
@@ -70,12 +64,25 @@ class FilterBank:
         return np.exp2(self._fitted(round)["preconditioner"])
 
     def _fitted(self, round: int) -> dict[str, ndarray]:
-        return {name: table[min(round, len(STEPS) - 1)] for name, table in self._by_round.items()}
+        return _by_round(self.density, self.blur, self.scale)[min(round, len(STEPS) - 1)]
 
-    @cached_property
-    def _by_round(self) -> dict[str, ndarray]:
-        terms = conditions(self.density, self.blur, self.scale)
-        return {name: np.einsum("rt,t...->r...", terms, table, order="C") for name, table in _tables().items()}
+
+@lru_cache(16)  # every tile asks for the same
+def _by_round(density: float, blur: float, scale: float) -> list[dict[str, ndarray]]:
+    terms = conditions(density, blur, scale)
+    tables = {name: np.einsum("rt,t...->r...", terms, table, order="C") for name, table in _tables().items()}
+    return [{name: table[n] for name, table in tables.items()} for n in range(len(STEPS))]
+
+
+@lru_cache(64)
+def _network(prior: FilterBank, round: int) -> tuple[ndarray, ...]:
+    """A round's parameters as `build_stencil` takes them."""
+    fitted = prior._fitted(round)
+    analysis, hidden, weights = (fitted[name].T.copy() for name in ("analysis", "hidden", "weights"))
+    hidden[0] -= hidden[1] * np.log2(prior.density)  # coverage counts relative to the density
+    floors = np.append(np.exp2(fitted["floors"]), COVERAGE_FLOOR * prior.density).astype(np.float32)
+    filters = (fitted["filters"].reshape(2, -1, 4) @ BASIS).reshape(-1, 9)
+    return analysis / np.float32(prior.noise), floors, hidden, weights, filters.T[PAIRS].prod(1)
 
 
 def conditions(density: float, blur: float, scale: float) -> ndarray:
