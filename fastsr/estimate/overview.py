@@ -31,13 +31,13 @@ class Overview:
     limits: tuple[float, float]  # see `Scene`
     extremes: tuple[float, float]  # the least and greatest scene values
 
-    def floor(self, reference: int, channels: int) -> float | None:
+    def sky(self, reference: int, channels: int) -> float | None:
         """See `Scene`. It is the reference frame's own, since the sky's level drifts from frame to frame."""
         (dim, middle, _), (low, high) = _spread(self.level[[reference]]), self.extremes
         ground = (
             max(low, dim - (middle - dim) / 3) if channels == 1 else low
         )  # luma does not say how dark one channel gets
-        return ground if high - middle > _SPARSE * (middle - ground) else None
+        return middle if high - middle > _SPARSE * (middle - ground) else None
 
 
 def overview(request: Request) -> Overview:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr.model.geometry import NO_FLOW, Shape, zooming
-from fastsr_kernels import pyramid, sampling
+from fastsr_kernels import morphology, pyramid, sampling
 
 BOX = np.array([0, 1, 1, 0], np.float32) / 2
 BELL = np.array([1, 3, 3, 1], np.float32) / 8
@@ -19,6 +19,17 @@ def averaged(values: ndarray, weights: ndarray, taps: ndarray, step: int = 1) ->
     totals = np.empty_like(means[: len(weights)])
     pyramid.average(values, weights, taps, step, means, totals)
     return means, totals
+
+
+def eroded(images: ndarray, radius: int, sign: float = 1.0) -> ndarray:
+    """The least value within a square."""
+    out = np.empty_like(images)
+    morphology.erode(images, radius, sign, out)
+    return out
+
+
+def dilated(images: ndarray, radius: int) -> ndarray:
+    return eroded(images, radius, -1.0)
 
 
 def resample(images: ndarray, maps: ndarray, shape: Shape) -> ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy import ndarray
 from threadpoolctl import ThreadpoolController
 
-from fastsr.estimate.caution import caution
+from fastsr.estimate.caution import with_caution
 from fastsr.estimate.colour import binned_colours, decorrelated, luma_first, slope_covariance
 from fastsr.estimate.defects import where_the_scene_moved
 from fastsr.estimate.motion.alignment import Fit, at_rest
@@ -99,7 +99,7 @@ def _first_scene(request: Request, seen: Overview, selection: Selection) -> Scen
         basis,
         flow,
         limits=seen.limits,
-        floor=seen.floor(used[selection.reference], request.channels),
+        sky=seen.sky(used[selection.reference], request.channels),
     )
 
 
@@ -151,4 +151,4 @@ def _with_noise(scene: Scene, sums: ndarray, pilots: list[Pilot]) -> Scene:
     alike = (trust == 1) & (np.abs(np.log(scene.exposure.gains)) < 0.5)  # other exposures follow other lines
     shot = None if scene.flow or typical <= floor else shot_noise(sums[alike], typical)
     scene = replace(scene, exposure=replace(scene.exposure, trust=trust, noise=noise), noise=noise, shot=shot)
-    return replace(scene, caution=caution(scene, pilots, min(typical / 0.8, noise**2)))
+    return with_caution(scene, pilots, min(typical / 0.8, noise**2))

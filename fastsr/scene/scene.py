@@ -58,9 +58,10 @@ class Scene:
     noise: float = 0.0  # of one sample of weight 1
     srgb: tuple[float, float] | None = None  # if blurred in linear light: the zero and unit that give values of 0..1
     caution: float = 1.0  # multiplies the default prior, where the frames' errors are not independent
+    edge_error: float = 0.0  # the variance of what the model gets wrong, over the squared slope
     shot: ShotNoise | None = None
     limits: tuple[float, float] = (-np.inf, np.inf)  # of a plausible value in any channel
-    floor: float | None = None  # if the scene is lights on a dark ground: the level below which lie only rings
+    sky: float | None = None  # if the scene is lights on a dark ground: that ground's usual level
     psf: ndarray = field(default_factory=lambda: np.ones((1, 1)))  # the camera's
     psfs: list[ndarray] = field(default_factory=list)  # each frame's whole blur; one array where frames share it
     kernels: ndarray | None = None  # each frame's shake, if any was found

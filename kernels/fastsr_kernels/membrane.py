@@ -30,15 +30,15 @@ def apply_membrane(factors: ndarray, images: ndarray, out: ndarray) -> float:
 
 
 @kernel
-def add_membrane(coverage: ndarray, enough: float, weight: float, stencil: ndarray) -> None:
-    """Add the prior to `stencil`, with a `weight` that fades to nothing as `coverage` rises to `enough`."""
+def add_membrane(coverage: ndarray, enough: float, weight: float, least: float, stencil: ndarray) -> None:
+    """Add the prior to `stencil`, weighing `least` plus a `weight` that fades as `coverage` rises to `enough`."""
     height, width = coverage.shape
     for i in range(height):
         for j in range(0, width, LANES):
-            here, column = _faded(coverage, enough, weight, i, j), ramp(j)
+            here, column = least + _faded(coverage, enough, weight, i, j), ramp(j)
             beside, below = here * (column < width - 1), here * (i < height - 1)
-            before = _faded(coverage, enough, weight, i, j - 1) * (column > 0)
-            above = _faded(coverage, enough, weight, i - 1, j) * (i > 0)
+            before = (least + _faded(coverage, enough, weight, i, j - 1)) * (column > 0)
+            above = (least + _faded(coverage, enough, weight, i - 1, j)) * (i > 0)
             store(stencil, (CENTRE, i, j), load(stencil, (CENTRE, i, j)) + beside + below + before + above)
             store(stencil, (BESIDE, i, j), load(stencil, (BESIDE, i, j)) - beside)
             store(stencil, (BELOW, i, j), load(stencil, (BELOW, i, j)) - below)

@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage
 
 import fastsr
-from tests.pictures import gain, noisy, photograph, points, psnr, random_shifts
+from tests.pictures import gain, noisy, photograph, points, psnr, random_shifts, texture
 
 
 @pytest.fixture(scope="module")
@@ -104,6 +104,37 @@ def test_bright_stars_have_no_rings_and_do_not_wrap(sky):
     enlarged = ndimage.zoom(light[6], 3, order=1, grid_mode=True, mode="nearest")
     assert image[enlarged < sky + 1].max() < sky + 40
     assert image[enlarged > 65_000].min() > 30_000
+
+
+def star_field(seeing):
+    places = np.mgrid[10:64:15, 10:64:15].reshape(2, -1).T + np.random.default_rng(0).random((16, 2))
+    frames = zip(random_shifts(8), seeing, strict=True)
+    return np.concatenate([points((64, 64), places, np.geomspace(2e3, 5e4, 16), [at], sigma) for at, sigma in frames])
+
+
+def test_stars_stay_whole_when_the_seeing_varies():
+    light = star_field([0.9, 0.7, 0.8, 1.0, 0.75, 0.85, 0.7, 0.95]) + 300
+    result = fastsr.super_resolve(noisy(light, 1.5), 2, psf=np.full((8, 2, 2), 0.25))
+    peaks = (result.image == ndimage.maximum_filter(result.image, 3)) & (result.image > 315)
+    assert peaks.sum() == 16
+    assert result.model != "flow"
+
+
+def test_stars_have_no_rings_though_the_sensor_has_a_dark_edge():
+    light = star_field([0.45] * 8) + 300
+    light[:, :3] = 150
+    assert fastsr.super_resolve(noisy(light, 1.5), 2, psf=1.2).image[20:].min() > 290
+
+
+def test_dark_lines_in_a_scene_of_lights_keep_their_depth():
+    scene = 30 + texture((160, 160)) / 50
+    scene[20:60, 20:60] = 250
+    scene[20:60, 39:41], scene[100:102, 30:130] = 32, 8
+    burst = fastsr.simulate(scene, 2, 16, noise=0.5)
+    result = fastsr.super_resolve(burst.frames, psf=burst.psf)
+    assert result.scene.sky is not None
+    assert result.image[30:50, 39:41].mean() < 50
+    assert result.image[100:102, 40:120].mean() < 13
 
 
 @pytest.mark.parametrize("how", ["nan", "inf", "masked", "mask"])

@@ -26,8 +26,10 @@ def registered(scene: Scene, selection: Selection, windows: list[Grid]) -> Scene
         alignment = refined([comparison], alignment, view, model, rounds=6)
     if model == "given":
         return realigned(scene, replace(alignment, maps=scene.maps))
+    # Seeing reshapes each star from frame to frame, which passes for local motion.
+    enough = _LOCAL_MOTION * (1 if scene.sky is None else 4)
     scene, overview = realigned(scene, alignment), selection.levels[0]
-    moves_locally = scene.model == "auto" and local_motion_share([comparison], alignment) > _LOCAL_MOTION
+    moves_locally = scene.model == "auto" and local_motion_share([comparison], alignment) > enough
 
     if overview.pixel > 2 and not moves_locally and scene.model != "flow":
         pyramids = [luma_level(scene.cut(window)).pyramid(16 if overview.pixel > 8 else 64) for window in windows]
@@ -35,7 +37,7 @@ def registered(scene: Scene, selection: Selection, windows: list[Grid]) -> Scene
         for levels in list(zip(*pyramids, strict=False))[::-1]:
             comparisons = [against_frame(level, reference) for level in levels]
             closer = refined(comparisons, closer, view, model, rounds=4)
-        moves_locally = scene.model == "auto" and local_motion_share(comparisons, closer) > 4 * _LOCAL_MOTION
+        moves_locally = scene.model == "auto" and local_motion_share(comparisons, closer) > 4 * enough
         scene = scene if moves_locally else realigned(scene, closer, luma_gain(scene))
     if not moves_locally and scene.model != "flow":
         return scene

@@ -67,8 +67,15 @@ class ShakenPilot(Pilot):
 
     @cached_property
     def leftover(self) -> float | None:
+        residuals, weights, _ = self.closer_fit
+        return mean_squares(residuals[1:], weights)[0]
+
+    @cached_property
+    def closer_fit(self) -> tuple[ndarray, ndarray, ndarray]:
+        """This pilot's own prior is soft enough."""
         noise = self._unit_noise()
-        return mean_squares(*self._compared(noise, self._solved(self._data.with_frames(noise)))[:2])[0]
+        images = np.concatenate([self.image, self._solved(self._data.with_frames(noise))])
+        return self._compared(np.concatenate([self.burst.planes, noise]), images)
 
     @property
     def comparison(self) -> Comparison:

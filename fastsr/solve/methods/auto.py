@@ -12,16 +12,13 @@ from fastsr.solve.linear_light import as_if_blurred_after_the_curve
 from fastsr.solve.outliers import agreement_with_estimate, agreement_with_reference
 from fastsr.solve.priors.filter_bank import FilterBank, channel_factors
 from fastsr.solve.priors.floor import Floor
+from fastsr.solve.priors.guard import Guard
 from fastsr.solve.problem import Problem, Solution
-from fastsr_kernels.membrane import add_membrane
 
 _CLEAN = 0.998  # share of the weight kept, above which a second look would find nothing
 _ROUNDS_FOR_RINGS = 10  # extra, at most
 _FAINT, _CHROMA_EFFORT = 0.25, 0.4  # of luma's slope energy, and of its steps
 _SETTLED = 8e-4  # fall in cost per pixel at x2, in noise variances, under which a CG step is the round's last
-# Smoothing that spares no edge, where the frames are suspect: under this share of the samples, or this near to white.
-_THIN, _THIN_GUARD = 0.4, 0.004
-_BLOWN, _BLOWN_GUARD = 0.15, 0.05
 
 
 @dataclass(frozen=True)
@@ -41,9 +38,8 @@ class Auto:
         # The estimate can confirm its own ghosts, so the reference's verdict keeps a say.
         verdict = np.sqrt(np.sqrt(weights / np.maximum(problem.burst.valid, 1e-9))) if looks else 1
         data = DataTerm(problem.operator, problem.burst, weights)
-        image, floor, changes = data.average(), Floor(scene), []
-        headroom = np.maximum(scene.limits[1] - image[0] * float(scene.basis[0, 0]), 0)
-        is_blown = headroom.min() < _BLOWN
+        image, changes = data.average(), []
+        floor, guard = Floor(scene, image), Guard(scene, image, usual)
         prior = FilterBank(noise, scene.density, scene.blur, float(np.sqrt(np.prod(problem.grid.scale))))
         factors = np.float32(scene.request.strength * scene.caution) * channel_factors(scene.energies)
         effort = 2 if scene.flow else 1  # patchy weights take more CG steps
@@ -58,9 +54,7 @@ class Auto:
             if stage and scene.srgb:
                 data = data.with_frames(as_if_blurred_after_the_curve(problem, image))
             stencil = prior.stencil(image, stage, data.coverage)
-            add_membrane(data.coverage, _THIN * usual * scene.density, _THIN_GUARD * usual, stencil)
-            if is_blown:
-                add_membrane(headroom, _BLOWN, _BLOWN_GUARD * usual, stencil)
+            guard.add_to(stencil, data.coverage)
             pull = floor.hold_up(image, stencil, factors)
             fallen = 0.0
             for planes, share in _plane_groups(problem):

@@ -1,0 +1,66 @@
+"""The kernels that only move and compare values, against NumPy and SciPy, on widths around a vector's."""
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from fastsr.estimate.pyramid import dilated, eroded, inpainted
+from fastsr_kernels import pixels
+from fastsr_kernels.jit import kernel
+from fastsr_kernels.simd import load_span, load_stack, store, store_stack
+
+WIDTHS = [1, 15, 16, 17, 50]
+
+
+def random(*shape):
+    return np.random.default_rng(0).standard_normal(shape, np.float32)
+
+
+@kernel
+def copy_bundles(planes, index, stack, span):
+    store_stack(stack, (0, 0), load_stack(planes, index, 3))
+    store(span, (0,), load_span(planes, index, 3))
+
+
+@pytest.mark.parametrize("plane", [-1, 0, 1, 2, 4])
+@pytest.mark.parametrize("row", [-1, 1, 2])
+@pytest.mark.parametrize("column", [-60, -3, 0, 2, 34, 35, 50])
+def test_bundles_see_zeros_beyond_the_edges(plane, row, column):
+    planes, stack, span = random(4, 2, 50), np.ones((3, 16), "f"), np.ones(41, "f")
+    copy_bundles(planes, (plane, row, column), stack, span)
+    padded = np.pad(planes, [(4, 4), (4, 4), (64, 64)])[plane + 4 :, row + 4, column + 64 :]
+    np.testing.assert_array_equal(stack, padded[:3, :16] * (0 <= plane <= 1))
+    np.testing.assert_array_equal(span, padded[0, :41])
+
+
+@pytest.mark.parametrize("width", WIDTHS)
+@pytest.mark.parametrize("radius", [1, 9])
+def test_erosion_and_dilation(width, radius):
+    images, size = random(2, 7, width), (1, 2 * radius + 1, 2 * radius + 1)
+    np.testing.assert_array_equal(eroded(images, radius), ndimage.minimum_filter(images, size))
+    np.testing.assert_array_equal(dilated(images, radius), ndimage.maximum_filter(images, size))
+
+
+@pytest.mark.parametrize("width", WIDTHS)
+@pytest.mark.parametrize("channels", [2, 3, 4, 9])
+def test_channels_are_split(width, channels):
+    values, planes = random(width, channels), np.zeros((channels, 2, width), "f")
+    pixels.split_channels(np.pad(values.ravel(), (0, 4)), 1, planes)
+    np.testing.assert_array_equal(planes, np.stack([0 * values.T, values.T], 1))
+
+
+@pytest.mark.parametrize("width", WIDTHS)
+def test_extremes_count_valid_values_only(width):
+    planes, weights = np.rint(random(3, width) + 5), np.float32(np.arange(width) % 3 != 1)
+    planes[:, weights == 0] = 99
+    valid = planes[:, weights > 0]
+    low, high = valid.min(), valid.max()
+    assert pixels.extremes(planes, weights) == (low, high, (valid == low).sum(), (valid == high).sum(), valid.size)
+
+
+def test_holes_are_filled_from_their_surroundings():
+    ramp, weights = np.indices((40, 37), "f"), np.ones((1, 40, 37), "f")
+    weights[:, 18:22, 16:21] = 0
+    filled = inpainted(ramp * weights, weights, 0.05)
+    np.testing.assert_array_equal(filled * weights, ramp * weights)
+    np.testing.assert_allclose(filled, ramp, atol=1)
