@@ -14,7 +14,7 @@ _THIN, _THIN_WEIGHT = 0.4, 0.004  # under this share of the samples
 _BLOWN, _BLOWN_WEIGHT = 0.15, 0.05  # this near to white
 _BESIDE = 1.5  # low-res pixels from a blown highlight, in which its cut edge would ring
 # Times the weight that Wiener's filter would give the scene's `edge_error`. Flow is refined after that is measured.
-_USUALLY, _BY_HIGHLIGHTS, _AMONG_LIGHTS = 0.15, 1.5, 4
+_USUALLY, _BY_HIGHLIGHTS, _AMONG_LIGHTS = 0.15, 0.6, 4
 
 
 class Guard:
