@@ -66,16 +66,24 @@ def test_mapped_files_travel_as_their_paths(frames, tmp_path):
     assert len(cluster._packed(list(np.load(tmp_path / "in.npy", "r")))) < frames[0].nbytes / 4
 
 
+def wait_until(condition):
+    """The limit only keeps a failure from hanging the suite."""
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
 @pytest.mark.parametrize("name", ["out.zarr", "out.tif"])
 def test_losing_a_worker_changes_nothing(name, client, frames, local, tmp_path):
-    client.wait_for_workers(2)
-    victim = min(client.run(os.getpid).values())
+    address, victim = min(client.run(os.getpid).items())
 
     def lose_one(done, total):
         if done == 5:
             os.kill(victim, signal.SIGKILL)
 
     result = fastsr.super_resolve(frames, dtype="float32", out=tmp_path / name, client=client, progress=lose_one)
+    wait_until(lambda: len(client.nthreads().keys() - {address}) == 2)  # the next test gets a whole cluster
     np.testing.assert_array_equal(result, local.image)
 
 
@@ -84,23 +92,24 @@ def test_an_interrupt_leaves_nothing_on_the_cluster_and_resumes(client, frames, 
         if done == 5:
             raise KeyboardInterrupt
 
+    def our_tasks(dask_scheduler):  # another test's persisted array stays until it is collected as garbage
+        return [key for key in dask_scheduler.tasks if "solve_tile" in key or "Parcel" in key]
+
     with pytest.raises(KeyboardInterrupt):
         fastsr.super_resolve(frames, dtype="float32", out=tmp_path / "out.zarr", client=client, progress=interrupt)
-    deadline = time.monotonic() + 30
-    while client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+    wait_until(lambda: not client.run_on_scheduler(our_tasks))
     assert len(list((tmp_path / "out.zarr" / "fastsr").iterdir())) < 30  # of 36 tiles
     result = fastsr.super_resolve(frames, dtype="float32", out=tmp_path / "out.zarr", client=client)
     np.testing.assert_array_equal(result, local.image)
 
 
-def test_a_workers_refusal_reaches_the_caller(client, frames, tmp_path):
+def test_a_workers_refusal_reaches_the_caller(client, frames, tmp_path, monkeypatch):
     np.save(tmp_path / "in.npy", frames)
 
-    def remove(done, total):
-        if done == 1:
-            (tmp_path / "in.npy").unlink()
+    def without_the_file(*arguments, solve_on=cluster.solve_on):
+        (tmp_path / "in.npy").unlink()
+        return solve_on(*arguments)
 
+    monkeypatch.setattr(cluster, "solve_on", without_the_file)
     with pytest.raises(fastsr.InputError, match=r"in\.npy"):
-        fastsr.super_resolve(tmp_path / "in.npy", client=client, progress=remove)
+        fastsr.super_resolve(tmp_path / "in.npy", client=client)

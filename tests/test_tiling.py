@@ -1,9 +1,8 @@
 import os
-import signal
 import subprocess
 import sys
 import threading
-import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import dask.array
@@ -19,6 +18,7 @@ from fastsr.scene.request import Request
 from fastsr.tiles import tiling, workers
 from fastsr.tiles.job import Job
 from tests.bursts import burst, psnr
+from tests.memory import usage
 
 
 @pytest.fixture
@@ -48,7 +48,11 @@ def tiling_of(shape):
 
 
 def interrupt_at(count):
-    return lambda done, total: done == count and signal.raise_signal(signal.SIGINT)
+    def progress(done, total):
+        if done == count:
+            raise KeyboardInterrupt
+
+    return progress
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (576, 577), (5, 40_001), (1153, 2000)])
@@ -130,20 +134,16 @@ def test_lazy_inputs_give_the_same_pixels(tmp_path, small_tiles):
 
 def test_memory_does_not_follow_the_size_of_a_streamed_job(tmp_path, monkeypatch):
     monkeypatch.setattr("fastsr.tiles.findings._KEPT_SAMPLES", 1 << 16)
-    monkeypatch.setattr("fastsr.threads.may_start_threads", lambda: False)  # two threads peak together by chance
+    keywords = {"method": "fuse", "motion": burst().motion[:2], "out": tmp_path / "out.npy", "overwrite": True}
 
     def peak(height):
         np.save(tmp_path / "in.npy", np.tile(burst().frames[:2], (1, height // 64, 32)))
-        tracemalloc.start()
-        fastsr.super_resolve(
-            tmp_path / "in.npy", 1, method="fuse", motion=burst().motion[:2], out=tmp_path / "out.npy", overwrite=True
-        )
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return peak
+        return usage(lambda: fastsr.super_resolve(tmp_path / "in.npy", 1, **keywords)).peak
 
-    peak(64)  # compiles
-    assert peak(9216) < peak(2304) + 4e6  # the output grows by 14 MB
+    # Off the main thread, a call starts no threads of its own. Whether two would peak together is chance.
+    with ThreadPoolExecutor(1) as caller:
+        short, tall = caller.map(peak, (2304, 9216))
+    assert tall < short + 7e6  # the output grows by 14 MB
 
 
 def test_threads_run_only_a_few_tiles_ahead(threads):

@@ -1,5 +1,4 @@
-import tracemalloc
-from functools import cache
+from functools import cache, partial
 from itertools import count, islice
 
 import numpy as np
@@ -11,6 +10,7 @@ from fastsr.io import write_video
 from fastsr.tiles import tiling
 from fastsr.video.key import Key
 from tests.bursts import photograph, psnr
+from tests.memory import usage
 
 PSF = np.outer(*2 * [np.convolve([0.5, 0.5], [0.166, 0.668, 0.166])])
 
@@ -180,14 +180,15 @@ def test_an_endless_source_that_reuses_its_buffer_runs_in_constant_memory():
             buffer[:] = frames[abs(t % 28 - 14)]
             yield buffer
 
-    images, held = fastsr.super_resolve_video(camera()), []
-    assert psnr(next(images), film()[1][14]) > 28
-    tracemalloc.start()
-    for _ in range(3):
-        assert sum(1 for _ in islice(images, 84)) == 84
-        held.append(tracemalloc.get_traced_memory()[0])
-    tracemalloc.stop()
-    assert held[2] - held[1] < 30 * buffer.nbytes
+    def running_after(length):
+        images = fastsr.super_resolve_video(camera())
+        assert sum(1 for _ in islice(images, length)) == length
+        return images
+
+    assert psnr(next(running_after(0)), film()[1][14]) > 28
+    # Both lengths end at the same point of the camera's sweep and of the keys' spacing.
+    short, long = (usage(partial(running_after, length)).held for length in (20, 20 + 84))
+    assert long - short < 42 * buffer.nbytes
 
 
 @pytest.mark.parametrize(

@@ -1,20 +1,17 @@
 """What only shows in a process of its own."""
 
-import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numba
-import numpy as np
 import pytest
 
 from fastsr.cli.console import Console
 
 
-def python(*arguments):
-    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=True)
+def python(*arguments, check=True):
+    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=check)
 
 
 @pytest.mark.parametrize("command", [[], ["image"], ["video"], ["demo"]])
@@ -39,20 +36,25 @@ def test_a_second_run_compiles_nothing(run):
     assert python("-m", "fastsr", "image", "burst", "-o", "second.png").stderr == ""
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupt_leaves_nothing_behind(run, burst, number):
-    np.save("long.npy", np.tile(burst.frames, (200, 1, 1)))
-    before = set(Path().iterdir())
-    with subprocess.Popen(
-        [sys.executable, "-m", "fastsr", "video", "long.npy", "-o", "out.mkv", "--quiet"],
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits "ignore"
-    ) as process:
-        while set(Path().iterdir()) == before and process.poll() is None:
-            time.sleep(0.05)
-        time.sleep(0.1)
-        process.send_signal(number)
-        assert process.communicate()[1].strip() == "fastsr: interrupted"
-    assert process.returncode == 130
-    assert set(Path().iterdir()) == before
+SIGNALLED_WHILE_WRITING = """
+import glob, signal, sys
+import fastsr, fastsr.cli
+
+def signalling(*arguments, pictures=fastsr.super_resolve_video, **keywords):
+    yield from pictures(*arguments, **keywords)
+    print(*glob.glob(".fastsr-*"))
+    signal.raise_signal(signal.{})
+
+fastsr.super_resolve_video = signalling
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
+sys.exit(fastsr.cli.main())
+"""
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
+def test_an_interrupt_leaves_nothing_behind(run, name):
+    command = ["-c", SIGNALLED_WHILE_WRITING.format(name), "video", "burst", "-o", "out.mkv", "--quiet"]
+    finished = python(*command, check=False)
+    assert finished.stdout.startswith(".fastsr-")
+    assert (finished.returncode, finished.stderr.strip()) == (130, "fastsr: interrupted")
+    assert list(Path().iterdir()) == [Path("burst")]

@@ -1,6 +1,5 @@
 import os
 import pickle
-import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
@@ -11,6 +10,7 @@ import zarr
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastsr.io import Metadata, check_output, open_sink, save_image
+from tests.memory import usage
 
 
 def names(folder):
@@ -160,14 +160,14 @@ def test_streaming_to_files(tmp_path, noise, name, read, shape):
 
 def test_a_streamed_tiff_is_tiled_bigtiff_in_bounded_memory(tmp_path, noise):
     block = noise(500, 500)
-    tracemalloc.start()
-    with open_sink(tmp_path / "a.tif", (6000, 6000), np.uint8, (500, 500), Metadata(), "") as sink:
-        sink.write(5500, 0, block)
-    corner = sink.view()[5500:, :500]
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert_array_equal(corner, block)
-    assert peak < 6000 * 6000 / 8
+
+    def written_corner():
+        with open_sink(tmp_path / "a.tif", (6000, 6000), np.uint8, (500, 500), Metadata(), "") as sink:
+            sink.write(5500, 0, block)
+        return sink.view()[5500:, :500]
+
+    assert_array_equal(written_corner(), block)
+    assert usage(written_corner).peak < 6000 * 6000 / 8
     with tifffile.TiffFile(tmp_path / "a.tif") as tiff:
         assert tiff.is_bigtiff and tiff.pages.first.is_tiled
 

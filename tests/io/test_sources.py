@@ -1,11 +1,11 @@
 import pickle
 import subprocess
 import sys
-import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import dask.array as da
 import numpy as np
+import psutil
 import pytest
 import tifffile
 import zarr
@@ -15,6 +15,7 @@ from PIL import Image
 
 from fastsr import limits
 from fastsr.io import count_frames, from_shell, open_frames, pixels, save_image, stream_frames
+from tests.memory import usage
 
 
 def write_pngs(folder, stack):
@@ -190,26 +191,20 @@ WINDOWED = {
 def test_a_window_costs_only_its_area(tmp_path, noise, name):
     stack = noise(2, 1000, 1100, dtype=np.uint16)
     WINDOWED[name](tmp_path / name, stack)
-    open_frames(tmp_path / name).read(0, slice(1), slice(1))
-    tracemalloc.start()
-    frames = open_frames(tmp_path / name)
-    window = frames.read(1, slice(950, 2000), slice(60, 130))
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert_array_equal(window[..., 0], stack[1, 950:, 60:130])
-    assert peak < stack[0].nbytes / 4
+
+    def window():
+        return open_frames(tmp_path / name).read(1, slice(950, 2000), slice(60, 130))
+
+    assert_array_equal(window()[..., 0], stack[1, 950:, 60:130])
+    assert usage(window).peak < stack[0].nbytes / 4
 
 
 def test_decoded_frames_spill_to_disk_and_are_read_from_threads(tmp_path, noise, monkeypatch):
     stack = noise(24, 200, 210, 4)
     write_pngs(tmp_path, stack)
     monkeypatch.setattr(pixels, "IN_MEMORY_BYTES", 200_000)
-    open_frames(tmp_path, slice(1))
-    tracemalloc.start()
+    assert usage(lambda: open_frames(tmp_path)).held < stack.nbytes / 4
     frames = open_frames(tmp_path)
-    held = tracemalloc.get_traced_memory()[0]
-    tracemalloc.stop()
-    assert held < stack.nbytes / 4
     with ThreadPoolExecutor(4) as pool:
         windows = np.ma.stack(list(pool.map(lambda k: frames.read(k, slice(5, 90), slice(7, 80)), range(24))))
     assert_array_equal(windows.data, stack[:, 5:90, 7:80, :3])
@@ -235,7 +230,7 @@ def test_more_files_than_can_be_open_at_once(tmp_path, noise, load):
     for k, frame in enumerate(stack):
         np.save(tmp_path / f"{k}.npy", frame)
     before = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (200, before[1]))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (psutil.Process().num_fds() + 100, before[1]))
     try:
         assert_array_equal(load(tmp_path)[..., 0], stack)
     finally:

@@ -1,5 +1,4 @@
 import socket
-import tracemalloc
 from fractions import Fraction
 
 import av
@@ -8,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastsr.io import check_video_output, count_frames, open_frames, stream_frames, write_video
+from tests.memory import usage
 
 TAGS = ("colorspace", "color_range", "color_primaries", "color_trc")
 
@@ -240,11 +240,7 @@ def test_tiny_frames_can_be_written(tmp_path, noise, size, dtype):
 def test_streaming_holds_a_few_frames_only(tmp_path):
     frames = np.tile(clip(10, 90, 90), (20, 1, 1, 1))
     path = record(tmp_path / "a.avi", frames, "mpeg4")
-    write_video(tmp_path / "out.mp4", frames[:1])
-    tracemalloc.start()
-    write_video(tmp_path / "out.mp4", stream_frames(path), path)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    peak = usage(lambda: write_video(tmp_path / "out.mp4", stream_frames(path), path)).peak
     assert count_frames(tmp_path / "out.mp4") == 200
     assert peak < frames.nbytes / 8
 
