@@ -6,8 +6,8 @@ import pytest
 
 import fastsr
 from fastsr.io import Metadata
+from fastsr.io.development import Development
 from fastsr.io.frames import ListedFrames
-from fastsr.io.metadata import Development
 from fastsr.io.pixels import Frame
 from fastsr.tiles import workers
 from fastsr.tiles.job import cast

@@ -5,28 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastsr.io.coordinates import FitsCards, GeoTags, rescale_fits, rescale_geotiff
+from fastsr.io.development import DEVELOPED_WHITE, Development
 
-BAYER_PATTERNS = ("RGGB", "GRBG", "GBRG", "BGGR")
-DEVELOPED_WHITE = 65535
-
-
-@dataclass(frozen=True)
-class Development:
-    """The way from a camera's linear values to sRGB."""
-
-    black: float
-    white: float
-    balance: tuple[float, ...]
-    to_srgb: tuple[tuple[float, ...], ...]
-
-    def __call__(self, image: np.ndarray) -> np.ndarray:
-        linear = (np.asarray(image, np.float32) - self.black) / (self.white - self.black)
-        if linear.shape[-1] == len(self.balance):
-            # Clipping after the balance keeps blown highlights white rather than pink.
-            balanced = np.minimum(linear * np.array(self.balance, np.float32), 1)
-            linear = balanced @ np.array(self.to_srgb, np.float32).T
-        linear = linear.clip(0, 1)
-        return np.where(linear <= 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055) * DEVELOPED_WHITE
+BAYER_PATTERNS = ("RGGB", "BGGR", "GRBG", "GBRG")
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,12 @@ import rawpy
 
 from fastsr import limits
 from fastsr.io import exif
-from fastsr.io.metadata import BAYER_PATTERNS, Development, Metadata
+from fastsr.io.development import Development
+from fastsr.io.metadata import BAYER_PATTERNS, Metadata
 from fastsr.io.pixels import Frame, upright
 
 _EXIF_ORIENTATION = (1, 2, 4, 3, 5, 8, 6, 7)  # of each of LibRaw's flip codes
+_SAMPLED_SIDE = 600
 _SRGB_TO_XYZ = np.array([[0.4124, 0.3576, 0.1805], [0.2126, 0.7152, 0.0722], [0.0193, 0.1192, 0.9505]])
 
 
@@ -23,7 +25,7 @@ def read(path: Path, span: slice, alone: bool) -> Iterator[Frame]:
         raw.unpack()
         balance, to_srgb = _balance(raw), _to_srgb(raw)
         pixels, cfa, black, white = _mosaic(raw) or _demosaicked(raw)
-    development = Development(black, white, balance, to_srgb)
+    development = Development(black, white, balance, to_srgb).exposed_for(_some_colours(pixels, cfa))
     meta = Metadata(levels=(black, white), cfa=cfa, exif=exif.of_tiff(path), development=development)
     yield from [Frame(pixels, meta)][span]
 
@@ -57,6 +59,17 @@ def _demosaicked(raw: Any) -> tuple[np.ndarray, None, int, int]:
         adjust_maximum_thr=0,
     )
     return np.atleast_3d(pixels)[..., :3], None, 0, 65535
+
+
+def _some_colours(pixels: np.ndarray, cfa: str | None) -> np.ndarray:
+    """A coarse picture in the camera's colours."""
+    step = 2 * (max(pixels.shape) // _SAMPLED_SIDE + 1)
+    if cfa is None:
+        return pixels[::step, ::step]
+    sites = [divmod(cfa.index(colour), 2) for colour in "RGB"]
+    return np.dstack(
+        [pixels[row:, col:][: pixels.shape[0] - 1 : step, : pixels.shape[1] - 1 : step] for row, col in sites]
+    )
 
 
 def _balance(raw: Any) -> tuple[float, ...]:

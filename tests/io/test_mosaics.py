@@ -8,6 +8,7 @@ import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastsr.io import count_frames, open_frames, stream_frames
+from fastsr.srgb import to_srgb
 
 BLACK, WHITE = 256, 4095
 XYZ_TO_CAMERA = np.array([[0.67, -0.06, -0.10], [-0.44, 1.24, 0.22], [-0.09, 0.21, 0.57]])
@@ -74,6 +75,39 @@ def test_raw_is_turned_like_any_picture(tmp_path, noise, load, orientation):
     write_dng(tmp_path / "a.dng", mosaic, orientation=orientation)
     tifffile.imwrite(tmp_path / "a.tif", mosaic, extratags=[(274, "H", 1, orientation)])
     assert_array_equal(load(tmp_path / "a.dng"), load(tmp_path / "a.tif"))
+
+
+def developed(tmp_path, light):
+    """The 0..1 sRGB values that a picture of greys comes out with."""
+    sensitivities = np.tile(SRGB_TO_CAMERA.sum(1)[[[0, 1], [1, 2]]], (24, 32)) / SRGB_TO_CAMERA[1].sum()
+    write_dng(tmp_path / "a.dng", (BLACK + (WHITE - BLACK) * sensitivities * light).round().clip(0, WHITE))
+    camera = BLACK + (WHITE - BLACK) * light[..., None] * SRGB_TO_CAMERA.sum(1) / SRGB_TO_CAMERA[1].sum()
+    return open_frames(tmp_path).meta.finish(camera)[..., 1] / 65535
+
+
+@pytest.mark.parametrize("stops", [1, 2, 3])
+@pytest.mark.parametrize("has_a_lamp", [False, True])
+def test_a_dark_raw_is_as_bright_as_a_well_exposed_one(tmp_path, stops, has_a_lamp):
+    scene = np.tile(np.linspace(0, 0.6, 64), (48, 1))
+    dark = scene / 2**stops
+    dark[:8] += 2 * has_a_lamp
+    assert_allclose(developed(tmp_path, dark)[8:], developed(tmp_path, scene)[8:], atol=0.01)
+
+
+def test_a_black_sky_does_not_wash_out_the_moon(tmp_path):
+    light = np.zeros((48, 64))
+    light[20:24, 30:34] = 0.5
+    assert_allclose(developed(tmp_path, light), to_srgb(light), atol=0.005)
+    assert not developed(tmp_path, 0 * light).any()
+
+
+def test_brightening_clips_nothing(tmp_path):
+    light = np.full((48, 64), 0.05)
+    light[1] = np.linspace(0, 1, 64)
+    picture = developed(tmp_path, light)
+    assert picture[0, 0] > to_srgb(2 * 0.05)
+    assert (np.diff(picture[1]) > 5 / 65535).all()
+    assert picture[1, -1] == pytest.approx(1, abs=1e-4)
 
 
 def test_blown_highlights_are_white(tmp_path):
