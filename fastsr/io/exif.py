@@ -1,14 +1,19 @@
 """The part of EXIF that is still true of the output."""
 
+import os
 import struct
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, BinaryIO
 
 from PIL import ExifTags, Image
+from PIL.TiffImagePlugin import ImageFileDirectory_v2
 
 Tag, IFD = ExifTags.Base, ExifTags.IFD
 
 TEXT_TAGS = (Tag.Make, Tag.Model, Tag.DateTime, Tag.Artist, Tag.Copyright)
+_BYTE_ORDERS = {b"II": "<", b"MM": ">"}
+_BIGTIFF = b"II+"
 _MALFORMED = (SyntaxError, struct.error)
 _STALE = (
     Tag.ExifImageWidth,
@@ -25,7 +30,7 @@ _STALE = (
 def portable(exif: Image.Exif, *more: int) -> bytes | None:
     """Who took it, when, where and how, without the orientation, the sizes and the file's own structure."""
     kept = Image.Exif()
-    kept.update({tag: exif[tag] for tag in (*TEXT_TAGS, *more) if tag in exif})
+    kept.update(texts(exif, (*TEXT_TAGS, *more)))
     with suppress(Exception):  # cameras write malformed EXIF, which is no reason to refuse the picture
         for directory in (IFD.Exif, IFD.GPSInfo):
             if entries := {tag: value for tag, value in exif.get_ifd(directory).items() if tag not in _STALE}:
@@ -34,13 +39,36 @@ def portable(exif: Image.Exif, *more: int) -> bytes | None:
     return None
 
 
+def texts(exif: Image.Exif, tags: tuple[int, ...]) -> dict[int, bytes]:
+    """As they were stored. Pillow reads them as Latin-1, and would write a name's accents as question marks."""
+    return {tag: exif[tag].encode("latin-1", "replace") for tag in tags if isinstance(exif.get(tag), str)}
+
+
 def of_tiff(path: Path) -> bytes | None:
     """The portable EXIF of a file with TIFF's structure, which most camera RAW has."""
     exif = Image.Exif()
     with suppress(Exception), path.open("rb") as file:
-        exif.load_from_fp(file)
+        header = _tiff_header(file)
+        exif.endian, exif.bigtiff = _BYTE_ORDERS[header[:2]], len(header) > 8
+        exif.load_from_fp(file, *struct.unpack(exif.endian + ("8xQ" if exif.bigtiff else "4xI"), header))
         return portable(exif)
     return None
+
+
+def append_to_tiff(path: Path, directory: int, entries: dict[int, Any]) -> int:
+    """Write a directory's entries at the end of a TIFF file, and return their offset."""
+    with path.open("r+b") as file:
+        encoded = ImageFileDirectory_v2(_tiff_header(file), group=directory)
+        encoded.update(entries)
+        end = file.seek(0, os.SEEK_END)
+        offset = file.seek(end + end % 2)
+        file.write(encoded.tobytes(offset))
+    return offset
+
+
+def _tiff_header(file: BinaryIO) -> bytes:
+    header = file.read(16)
+    return header if header.startswith(_BIGTIFF) else header[:8]
 
 
 def of_picture(image: Image.Image) -> Image.Exif:

@@ -158,6 +158,7 @@ def _interpret(pixels: Pixels, page: Any, meta: Metadata) -> Pixels:
 def write(path: Path, image: np.ndarray, meta: Metadata) -> None:
     image = image[..., 0] if image.shape[2:] == (1,) else image
     tifffile.imwrite(path, image, **tiff_tags.options(image.shape, image.dtype, meta))
+    tiff_tags.add_exif_directories(path, meta.exif)
 
 
 class Canvas:
@@ -168,6 +169,7 @@ class Canvas:
         meta = replace(meta, tiff_flavour=meta.tiff_flavour and "ome")  # ImageJ's own flavour has no tiles
         options = tiff_tags.options(shape, dtype, meta)
         tifffile.imwrite(path, shape=shape, dtype=dtype, tile=(TILE, TILE), bigtiff=True, **options)
+        tiff_tags.add_exif_directories(path, meta.exif)
         with tifffile.TiffFile(path) as tiff:
             self._offsets = np.reshape(tiff.pages.first.dataoffsets, (math.ceil(shape[0] / TILE), -1))
         self._path = path

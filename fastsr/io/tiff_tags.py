@@ -1,8 +1,6 @@
 """TIFF metadata: pixel size, colour profile, EXIF and GeoTIFF tags."""
 
 import re
-from fractions import Fraction
-from numbers import Rational
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +21,8 @@ _GEO_TYPES = {
     **{geo.GEO_KEYS: "H", geo.GEO_TEXT: "s"},
 }
 _NODATA = 42113
-_EXIF_MARKERS = ("ExifTag", "GPSTag", "Make", "Model", "DateTime", "Artist", "Copyright")
-# Taken out of EXIF's own directory, which tifffile cannot write; TIFF/EP allows them in the main one.
-_SHOT_TAGS = {33434: "2I", 33437: "2I", 34855: "H", 36867: "s", 37386: "2I"}
+_EXIF_DIRECTORIES = {"ExifTag": 34665, "GPSTag": 34853}
+_EXIF_MARKERS = (*_EXIF_DIRECTORIES, "Make", "Model", "DateTime", "Artist", "Copyright")
 
 
 def read(tiff: tifffile.TiffFile, path: Path) -> Metadata:
@@ -93,19 +90,25 @@ def options(shape: tuple[int, ...], dtype: np.dtype, meta: Metadata) -> dict[str
 
 
 def _exif_tags(data: bytes | None) -> list[Any]:
+    """The main directory's, with pointers for `add_exif_directories` to fill in."""
     if not data:
         return []
     from fastsr.io import exif
 
     tags = exif.parse(data)
-    values = {**tags, **tags.get_ifd(exif.IFD.Exif)}
-    found: list[Any] = []
-    for code, kind in (dict.fromkeys(exif.TEXT_TAGS, "s") | _SHOT_TAGS).items():
-        value: Any = values.get(code)
-        if kind == "s" and isinstance(value, str):
-            found.append((code, kind, 0, value.encode("latin-1", "replace"), True))
-        elif kind == "2I" and isinstance(value, float | Rational) and 0 <= float(value) < 2**16:
-            found.append((code, kind, 1, Fraction(float(value)).limit_denominator(65535).as_integer_ratio(), True))
-        elif kind == "H" and isinstance(value, int) and 0 <= value < 2**16:
-            found.append((code, kind, 1, value, True))
-    return found
+    texts = [(code, "s", 0, text, True) for code, text in exif.texts(tags, exif.TEXT_TAGS).items()]
+    # tifffile takes these only by name, and reads them back only if they point past the header.
+    return texts + [(name, "I", 1, 16, True) for name, code in _EXIF_DIRECTORIES.items() if tags.get_ifd(code)]
+
+
+def add_exif_directories(path: Path, data: bytes | None) -> None:
+    """Those of the shot and of its place, which tifffile cannot write."""
+    if not data:
+        return
+    from fastsr.io import exif
+
+    tags = exif.parse(data)
+    for code in filter(tags.get_ifd, _EXIF_DIRECTORIES.values()):
+        offset = exif.append_to_tiff(path, code, tags.get_ifd(code))
+        with tifffile.TiffFile(path, mode="r+") as tiff:
+            tiff.pages.first.tags[code].overwrite(offset, dtype="Q" if tiff.is_bigtiff else "I")

@@ -10,14 +10,16 @@ from PIL import ExifTags, Image, ImageCms, ImageOps
 
 from fastsr.io import open_frames, save_image, stream_frames
 
-Tag = ExifTags.Base
+Tag, GPS = ExifTags.Base, ExifTags.GPS
+PLACE = {GPS.GPSLatitudeRef: "N", GPS.GPSLatitude: (48, 51, 29.5), GPS.GPSAltitude: 35.25}
 SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 
 
 def camera_exif(orientation=1):
     exif = Image.Exif()
-    exif.update({Tag.Orientation: orientation, Tag.Make: "Acme"})
+    exif.update({Tag.Orientation: orientation, Tag.Make: "Acme", Tag.Copyright: "© Zoë".encode()})
     exif[ExifTags.IFD.Exif] = {Tag.ISOSpeedRatings: 800, Tag.ExposureTime: 0.25, Tag.ExifImageWidth: 30}
+    exif[ExifTags.IFD.GPSInfo] = PLACE
     return exif
 
 
@@ -128,6 +130,8 @@ def test_profile_exif_and_resolution_survive(tmp_path, source, target):
         shot = {**exif, **exif.get_ifd(ExifTags.IFD.Exif)}
         assert saved.info["icc_profile"] == SRGB
         assert (shot[Tag.Make], shot[Tag.ISOSpeedRatings], shot[Tag.ExposureTime]) == ("Acme", 800, 0.25)
+        assert exif.get_ifd(ExifTags.IFD.GPSInfo) == PLACE
+        assert shot[Tag.Copyright].encode("latin-1").decode() == "© Zoë"
         assert Tag.Orientation not in shot and Tag.ExifImageWidth not in shot
         if target != "webp":
             assert_allclose(np.array(saved.info["dpi"], float), (600, 200), rtol=1e-3)

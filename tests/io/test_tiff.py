@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
-from PIL import Image
+from PIL import ExifTags, Image
 
-from fastsr.io import open_frames, open_sink, save_image
+from fastsr.io import Metadata, open_frames, open_sink, save_image
 
 LAYOUTS = [
     {},
@@ -144,6 +144,20 @@ def test_pixel_size_is_rescaled(tmp_path, noise, calibration, save):
     saved = open_frames(tmp_path / "out.tif").meta
     assert saved.pixel_size == pytest.approx((0.25, 0.0625))
     assert bool(saved.tiff_flavour) == bool(meta.tiff_flavour)
+
+
+@pytest.mark.parametrize("save", [save_image, save_streamed])
+@pytest.mark.parametrize("flavour", [None, "imagej", "ome"])
+def test_exif_is_written_in_its_own_directories_and_read_back(tmp_path, noise, load, flavour, save):
+    exif, image, path = Image.Exif(), noise(21, 31), tmp_path / "a.tif"
+    exif[ExifTags.IFD.Exif] = {ExifTags.Base.LensModel: "Acme 50 mm"}
+    exif[ExifTags.IFD.GPSInfo] = {ExifTags.GPS.GPSLatitude: (48, 51, 29.5)}
+    save(path, image, Metadata(exif=exif.tobytes(), pixel_size=(2, 2), tiff_flavour=flavour))
+    with tifffile.TiffFile(path) as tiff:
+        assert tiff.pages.first.tags["ExifTag"].value == {"LensModel": "Acme 50 mm"}
+        assert tiff.pages.first.tags["GPSTag"].value == {"GPSLatitude": (48, 1, 51, 1, 59, 2)}
+    assert open_frames(path).meta.exif == exif.tobytes()
+    assert_array_equal(load(path)[0, ..., 0], image)
 
 
 def on_the_map(path, row, col):
