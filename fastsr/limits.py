@@ -1,5 +1,8 @@
 """The stated limits, checked before anything large is allocated."""
 
+from contextlib import suppress
+from pathlib import Path
+
 from fastsr.errors import InputError
 
 MIN_SCALE = 1
@@ -12,6 +15,7 @@ MAX_DECODED_PIXELS = 1_000_000_000  # for formats that cannot be read a window a
 
 _NEGLIGIBLE_BYTES = 64 << 20
 _DECODER_COPIES = 3
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")  # cgroup 2 and 1
 
 
 def check_scale(scale: float) -> None:
@@ -55,10 +59,18 @@ def check_memory(
     """Refuse an allocation that is larger than the memory at hand."""
     if needed_bytes < _NEGLIGIBLE_BYTES:
         return
-    import psutil
-
-    available = psutil.virtual_memory().available
+    available = _free_memory()
     if needed_bytes > available:
         raise InputError(
             f"{what} needs {needed_bytes / 2**30:,.1f} GiB of memory and {available / 2**30:,.1f} GiB is free; {fix}"
         )
+
+
+def _free_memory() -> int:
+    import psutil
+
+    free = psutil.virtual_memory().available
+    for limit in map(Path, _CONTAINER_LIMITS):
+        with suppress(OSError, ValueError):  # there is no such file, or it says "max"
+            free = min(free, int(limit.read_text()) - psutil.Process().memory_info().rss)
+    return max(free, 0)

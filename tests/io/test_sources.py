@@ -2,6 +2,7 @@ import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import dask.array as da
 import numpy as np
@@ -245,3 +246,14 @@ def test_limits(refuses):
     for scale in (0.5, 8.5, float("nan")):
         with refuses("scale"):
             limits.check_scale(scale)
+
+
+def test_a_containers_memory_limit_counts(tmp_path, monkeypatch, refuses):
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=1e12))
+    monkeypatch.setattr(limits, "_CONTAINER_LIMITS", (tmp_path / "missing", tmp_path / "memory.max"))
+    (tmp_path / "memory.max").write_text("max\n")
+    limits.check_memory(2e11)
+    (tmp_path / "memory.max").write_text("100000000000\n")
+    limits.check_memory(1e10)
+    with refuses("GiB is free"):
+        limits.check_memory(1e11)
