@@ -8,10 +8,10 @@ from scipy import ndimage
 
 from fastsr.errors import InputError
 from fastsr.estimate.optics.camera import camera_taps
+from fastsr.scene import checks
 from fastsr.srgb import to_linear, to_srgb
 
 _RIPPLE_SIZE = 12  # low-res pixels over which turbulence is correlated
-_BAYER_PATTERNS = ("RGGB", "BGGR", "GRBG", "GBRG")
 
 
 @dataclass(frozen=True)
@@ -76,10 +76,10 @@ def simulate(
         margin: Pixels on each side of the image that lie outside the reference's view.
         seed: The same seed gives the same burst.
     """
-    image = np.asarray(image)
+    image, scale, cfa = np.asarray(image), checks.scale(scale), None if cfa is None else checks.mosaic(cfa)
     amounts = {"shift": shift, "roll": roll, "zoom": zoom, "tilt": tilt, "turbulence": turbulence, "optics": optics}
     amounts |= {"shake": shake, "shaken": shaken, "flicker": flicker, "noise": noise, "margin": margin, "seed": seed}
-    _validate(image, np.asarray(scale), frames, cfa, amounts)
+    _validate(image, frames, cfa, amounts)
     size = np.floor((np.array(image.shape[:2]) - 2 * margin) / scale + 1e-9).astype(int)
     if size.min() < 1:
         raise InputError(f"image: {image.shape[:2]} leaves no pixel at this scale and margin; use a larger image")
@@ -89,7 +89,7 @@ def simulate(
     rng = np.random.default_rng(seed)
     if motion is None:
         motion = _draw_motion(rng, frames, size, shift, roll, zoom, tilt, turbulence)
-    motion = _checked_motion(motion, size)
+    motion = checks.motion_array(motion, None, size.tolist())
     count, reference = len(motion), len(motion) // 2
     kernels = _draw_shakes(rng, count, shake * step, shaken)
     gains = 1 + flicker * rng.uniform(-1, 1, count) * (np.arange(count) != reference)
@@ -117,27 +117,17 @@ def simulate(
     return Simulation(burst.astype(image.dtype), truth, motion, np.outer(*taps), kernels, gains, reference)
 
 
-def _validate(image: np.ndarray, scale: np.ndarray, frames: int, cfa: str | None, amounts: dict[str, float]) -> None:
+def _validate(image: np.ndarray, frames: int, cfa: str | None, amounts: dict[str, float]) -> None:
     if image.ndim not in (2, 3) or image.dtype.kind not in "iuf" or not image.size or not np.isfinite(image).all():
         raise InputError(f"image: got {image.dtype} {image.shape}; pass finite numbers of shape (H, W) or (H, W, C)")
-    if scale.shape not in ((), (2,)) or scale.dtype.kind not in "iuf" or not np.all((scale >= 1) & (scale <= 8)):
-        raise InputError(f"scale: got {scale}; pass a number from 1 to 8, or a (rows, cols) pair")
     if not isinstance(frames, int | np.integer) or frames < 1:
         raise InputError(f"frames: got {frames!r}; pass how many to make, 1 or more")
-    if cfa is not None and (cfa not in _BAYER_PATTERNS or image.shape[2:] != (3,)):
-        raise InputError(f"cfa: got {cfa!r} for shape {image.shape}; pass one of {_BAYER_PATTERNS} and an RGB image")
+    if cfa and image.shape[2:] != (3,):
+        raise InputError(f"cfa: an image of shape {image.shape} makes no mosaic; pass an RGB image, or drop cfa")
     for name, amount in amounts.items():
         whole, most = name in ("margin", "seed"), 1 if name in ("zoom", "shaken", "flicker") else np.inf
         if not np.issubdtype(type(amount), np.integer if whole else np.number) or not 0 <= amount <= min(most, 1e300):
             raise InputError(f"{name}: got {amount!r}; pass a {'whole' if whole else 'finite'} number in [0, {most}]")
-
-
-def _checked_motion(motion: ArrayLike, size: np.ndarray) -> np.ndarray:
-    motion = np.array(motion, float)
-    if motion.shape[1:] not in ((2,), (3, 3), (*size, 2)) or not motion.size or not np.isfinite(motion).all():
-        shapes = f"(N, 2), (N, 3, 3) or (N, {size[0]}, {size[1]}, 2)"
-        raise InputError(f"motion: got shape {motion.shape}; pass finite numbers of shape {shapes}")
-    return motion
 
 
 def _draw_motion(

@@ -8,11 +8,11 @@ from numpy import ndarray
 
 from fastsr import limits
 from fastsr.errors import InputError
+from fastsr.io.metadata import BAYER_PATTERNS
 from fastsr.model.blur import gaussian_psf
 from fastsr.model.geometry import Motion, Shape, project, shifting
 
 MOTION_MODELS = ("auto", "translation", "affine", "homography", "flow")
-MOSAICS = ("RGGB", "BGGR", "GRBG", "GBRG")
 MAX_PSF_SIDE = 257
 MAX_DISPLACEMENT = 1e7
 
@@ -46,6 +46,10 @@ def choice(name: str, value: Any, choices: tuple[str, ...]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name}: {_brief(value)} is unknown; choose from {', '.join(choices)}")
     return value
+
+
+def mosaic(value: Any) -> str:
+    return choice("cfa", value.upper() if isinstance(value, str) else value, BAYER_PATTERNS)
 
 
 def scale(value: Any) -> tuple[float, float]:
@@ -107,12 +111,17 @@ def mask(value: Any, shape: tuple[int, int, int]) -> Any:
     return array
 
 
-def known_motion(value: Any, count: int | None, shape: Shape) -> Motion:
+def motion_array(value: Any, count: int | None, shape: Shape) -> ndarray:
     n = "N" if count is None else count
     expected = f"({n}, 2) shifts, ({n}, 3, 3) matrices or ({n}, {shape[0]}, {shape[1]}, 2) displacements"
     array = numbers("motion", value, expected)
     if array.shape[1:] not in ((2,), (3, 3), (*shape, 2)) or not len(array) or count not in (None, len(array)):
         raise InputError(f"motion: got shape {array.shape}; give {expected}")
+    return array
+
+
+def known_motion(value: Any, count: int | None, shape: Shape) -> Motion:
+    array = motion_array(value, count, shape)
     if array.ndim == 3:
         return Motion(_sound_matrices(array, shape))
     if np.abs(array).max() > MAX_DISPLACEMENT:

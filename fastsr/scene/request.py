@@ -48,7 +48,7 @@ class Request:
         count, height, width, channels = frames.shape
         region, cfa = checks.region(roi, (height, width)), frames.meta.cfa if cfa is None else cfa
         if cfa is not None:
-            cfa = checks.choice("cfa", cfa.upper() if isinstance(cfa, str) else cfa, checks.MOSAICS)
+            cfa = checks.mosaic(cfa)
             if channels != 1 or min(height, width) < 2:
                 raise InputError(
                     f"cfa: frames of {height} x {width} x {channels} are not mosaics; give one channel, or drop cfa"
