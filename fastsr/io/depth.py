@@ -33,5 +33,5 @@ def to_depth(image: np.ndarray, dtype: np.dtype, black: float, white: float) -> 
     for start in range(0, len(image), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
         scaled = (image[rows].astype(np.result_type(image.dtype, np.float32)) - black) * (top / (white - black))
-        result[rows] = np.nan_to_num(scaled).clip(0, top).round()
+        result[rows] = np.rint(np.minimum(np.fmax(scaled, 0), top))  # NaN is black
     return result

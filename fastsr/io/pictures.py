@@ -121,7 +121,13 @@ def _write_png(path: Path, image: np.ndarray, meta: Metadata) -> None:
         chunks.append(b"eXIf" + meta.exif.removeprefix(b"Exif\0\0"))
     if (per_metre := meta.pixels_per(1e6)) and max(per_metre) < 2**31:
         chunks.append(b"pHYs" + struct.pack(">IIB", *map(round, per_metre), 1))
-    encoded = memoryview(imagecodecs.png_encode(np.ascontiguousarray(image), level=3))
+    # Photographs have no repeats worth searching for, so this is as small as the default and many times quicker.
+    quick: dict[str, Any] = {
+        "level": 1,
+        "filter": imagecodecs.PNG.FILTER.PAETH,
+        "strategy": imagecodecs.PNG.STRATEGY.RLE,
+    }
+    encoded = memoryview(imagecodecs.png_encode(np.ascontiguousarray(image), **quick))
     with path.open("wb") as file:
         file.write(encoded[:_PNG_HEADER_END])
         for chunk in chunks:

@@ -140,8 +140,8 @@ def alpha_to_mask(pixels: np.ndarray) -> np.ndarray:
 
 def grey_if_colourless(pixels: np.ndarray) -> np.ndarray:
     """One channel in place of three equal ones, for formats that store grey as colour."""
-    values = np.asarray(pixels)
-    if all((rows == rows[..., :1]).all() for rows in (values[::16], values)):
+    first, *others = np.moveaxis(np.asarray(pixels), 2, 0)
+    if all(np.array_equal(first[::step], other[::step]) for step in (16, 1) for other in others):
         return pixels[..., :1].copy()
     return pixels
 
