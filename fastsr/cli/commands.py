@@ -94,8 +94,8 @@ def video(
     inputs: Sequence[str], output: str, span: slice | None, overwrite: bool, as_json: bool, quiet: bool, **options: Any
 ) -> None:
     console, source = Console(as_json, quiet), from_shell(inputs)
-    keywords, _ = loaded(options)
-    check_video_output(output, source, overwrite=overwrite)
+    keywords, files = loaded(options)
+    check_video_output(output, source, inputs=files, overwrite=overwrite)
     facts: dict[str, Any] = {}
 
     def counted() -> Iterator[np.ndarray]:

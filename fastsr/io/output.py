@@ -45,14 +45,16 @@ def check_output(
     return None
 
 
-def check_video_output(path: PathLike, like: Source = None, *, overwrite: bool = False) -> None:
+def check_video_output(
+    path: PathLike, like: Source = None, *, inputs: Iterable[PathLike] = (), overwrite: bool = False
+) -> None:
     """The refusals of `check_output`, for a video made from the source `like`."""
     from fastsr.io.video_writer import ENCODERS
 
     path = as_path(path)
     if path.suffix.lower() not in ENCODERS:
         raise InputError(f"{path}: cannot write a video as '{path.suffix}'; use one of {' '.join(ENCODERS)}")
-    check_target(path, input_files(like), overwrite)
+    check_target(path, (*input_files(like), *inputs), overwrite)
 
 
 def as_path(path: PathLike) -> Path:

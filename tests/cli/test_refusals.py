@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 from fastsr.cli import commands
+from fastsr.io import write_video
 from fastsr.tiles import workers
 
 
@@ -51,6 +52,7 @@ def contents():
         ("video burst -o out.png", "cannot write a video"),
         ("video burst -o out.mp4 --scale 0", "scale:"),
         ("video burst -o out.mp4 --window 0", "window:"),
+        ("video burst -o mask.avi --mask mask.avi --overwrite", "would overwrite an input"),
         ("video missing.mp4 -o out.mp4", "no such file"),
         ("demo -o other.png", "--overwrite"),
     ],
@@ -62,6 +64,7 @@ def test_bad_input_gets_one_line_before_any_work(run, burst, monkeypatch, line, 
     Path("cut.png").write_bytes(Path("burst/0.png").read_bytes()[:200])
     Image.new("L", (9, 9), 255).save("other.png")
     Image.new("L", burst.frames.shape[:0:-1], 255).save("mask.png")
+    write_video("mask.avi", burst.frames[:1])
     np.save("wrong.npy", np.zeros((3, 2)))
     np.save("objects.npy", np.array([None]))
     before = contents()
