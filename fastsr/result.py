@@ -1,6 +1,5 @@
 """What a call gives back: the image, and what was estimated on the way."""
 
-import io
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -175,14 +174,10 @@ class Result:
         return f"<Result {size} {self.image.dtype}: {used}, {self.model} motion, noise {self.noise:.3g}>"
 
     def _repr_png_(self) -> bytes:
-        from PIL import Image
+        from fastsr.explain.figures import grey_or_rgb, png
 
-        after = self.preview.after
-        shown = after[..., :3] if after.shape[2] in (3, 4) else after.mean(2).astype(after.dtype)
-        file = io.BytesIO()
-        pixels = to_depth(shown, np.dtype(np.uint8), *display_range(shown, self.metadata.levels))
-        Image.fromarray(pixels).save(file, "PNG", compress_level=1)
-        return file.getvalue()
+        shown = grey_or_rgb(self.preview.after)
+        return png(to_depth(shown, np.dtype(np.uint8), *display_range(shown, self.metadata.levels)))
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the frames, an image that lies in a file, or the large arrays that can be put together again."""

@@ -1,4 +1,5 @@
 import os
+import pickle
 import signal
 import time
 
@@ -9,7 +10,7 @@ import zarr
 from distributed import Client, LocalCluster
 
 import fastsr
-from fastsr.io import sinks
+from fastsr.io import open_frames, sinks
 from fastsr.tiles import cluster, tiling
 from fastsr.tiles.job import Job
 from tests.bursts import burst
@@ -61,9 +62,12 @@ def test_workers_read_and_write_their_own_chunks(kind, client, frames, local, tm
     np.testing.assert_array_equal(result.image, local.image)
 
 
-def test_mapped_files_travel_as_their_paths(frames, tmp_path):
+@pytest.mark.parametrize("given", [np.asanyarray, list])
+def test_mapped_files_travel_as_their_paths(frames, tmp_path, given):
     np.save(tmp_path / "in.npy", frames)
-    assert len(cluster._packed(list(np.load(tmp_path / "in.npy", "r")))) < frames[0].nbytes / 4
+    packed = cluster._packed(open_frames(given(np.load(tmp_path / "in.npy", "r")[::-1, 3:, ::2])))
+    assert len(packed) < frames[0].nbytes / 4
+    np.testing.assert_array_equal(pickle.loads(packed).read(1), frames[-2, 3:, ::2])
 
 
 def wait_until(condition):

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import zlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,11 +14,21 @@ from fastsr.srgb import to_srgb
 _BLUE, _RED, _RULE = "#0969da", "#cf222e", "#d0d7de"
 
 
-def data_url(pixels: ndarray, size: tuple[int, int] | None = None) -> str:
+def grey_or_rgb(image: ndarray) -> ndarray:
+    """What can be shown of an (h, w, C) image."""
+    return image[..., :3] if image.shape[2] in (3, 4) else image.mean(2).astype(image.dtype)
+
+
+def png(pixels: ndarray, size: tuple[int, int] | None = None) -> bytes:
     """8-bit pixels, enlarged to a (rows, cols) size by bicubic interpolation."""
     picture, file = Image.fromarray(pixels), io.BytesIO()
-    picture.resize(size[::-1] if size else picture.size, Image.Resampling.BICUBIC).save(file, "PNG")
-    return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
+    picture = picture.resize(size[::-1] if size else picture.size, Image.Resampling.BICUBIC)
+    picture.save(file, "PNG", compress_type=zlib.Z_RLE)
+    return file.getvalue()
+
+
+def data_url(pixels: ndarray, size: tuple[int, int] | None = None) -> str:
+    return f"data:image/png;base64,{base64.b64encode(png(pixels, size)).decode()}"
 
 
 def kernel_url(kernel: ndarray) -> str:

@@ -85,13 +85,12 @@ def _views(result: Result) -> dict[str, str]:
 
 def _displayed(result: Result) -> list[ndarray]:
     """Before and after as 8-bit grey or RGB, on one scale. Measurements are stretched, or stars would not show."""
-    pair = [result.preview.before, result.preview.after]
-    is_colour = pair[1].shape[2] in (3, 4)
-    is_picture = is_colour or pair[1].dtype == np.uint8
-    black, white = display_range(pair[1], result.metadata.levels)
-    low, high = np.quantile(pair[1].astype(float), (0.001, 0.999))
-    black, white = (black, white) if is_picture or low == high else (low, high)
-    return [to_depth(each[..., :3] if is_colour else each.mean(2), np.dtype(np.uint8), black, white) for each in pair]
+    before, after = figures.grey_or_rgb(result.preview.before), figures.grey_or_rgb(result.preview.after)
+    levels = display_range(after, result.metadata.levels)
+    if after.ndim == 2 and after.dtype != np.uint8:
+        low, high = np.quantile(after.astype(float), (0.001, 0.999))
+        levels = (low, high) if low < high else levels
+    return [to_depth(each, np.dtype(np.uint8), *levels) for each in (before, after)]
 
 
 def _kept(result: Result) -> np.ma.MaskedArray:

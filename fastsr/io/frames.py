@@ -10,7 +10,7 @@ import numpy as np
 from fastsr import limits
 from fastsr.errors import InputError
 from fastsr.io.metadata import Metadata
-from fastsr.io.pixels import ALL, Frame, Mapped, fetch
+from fastsr.io.pixels import ALL, Frame, fetch
 
 _NO_METADATA = Metadata()
 
@@ -65,11 +65,6 @@ class ArrayFrames(Frames):
     def _window(self, k: int, rows: slice, cols: slice) -> np.ndarray:
         block = fetch(self._array[self._picked[k], rows, cols])
         return block if self.has_channel_axis else block[..., None]
-
-    def __getstate__(self) -> dict[str, Any]:
-        if isinstance(self._array, np.memmap) and self.paths and self._array.mode != "c":
-            return {**vars(self), "_array": Mapped.of(self._array)}
-        return vars(self)
 
 
 class ListedFrames(Frames):

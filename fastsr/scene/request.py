@@ -8,6 +8,7 @@ from numpy import ndarray
 
 from fastsr.errors import InputError
 from fastsr.io import Frames
+from fastsr.io.pixels import ALL
 from fastsr.model.geometry import Grid, Motion
 from fastsr.scene import checks
 
@@ -74,3 +75,7 @@ class Request:
     def channels(self) -> int:
         """Of the output."""
         return 3 if self.cfa else self.frames.shape[3]
+
+    def mask_of(self, k: int, rows: slice = ALL, cols: slice = ALL) -> ndarray:
+        """A window of frame k's mask, which is zero where a pixel is invalid. There must be a mask."""
+        return np.asarray(self.mask[rows, cols] if len(self.mask.shape) == 2 else self.mask[k, rows, cols])

@@ -36,7 +36,7 @@ def _pixels_in_view(job: Job) -> Iterator[np.ndarray]:
             block = request.frames.read(k, *window)
             yield from (np.ma.getdata(block), np.asarray(np.ma.getmask(block)))
             if request.mask is not None:
-                yield np.asarray(request.mask[window if len(request.mask.shape) == 2 else (k, *window)])
+                yield request.mask_of(k, *window)
 
 
 def _bytes_of(value: Any) -> Iterator[Any]:

@@ -81,5 +81,5 @@ def _has_valid_pixels(request: Request) -> bool:
     assert request.reference is not None
     valid = np.isfinite(np.ma.filled(request.frames.read(request.reference).astype(np.float32), np.nan)).all(2)
     if request.mask is not None:
-        valid &= np.asarray(request.mask if len(request.mask.shape) == 2 else request.mask[request.reference]) != 0
+        valid &= request.mask_of(request.reference) != 0
     return bool(valid.any())

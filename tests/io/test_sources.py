@@ -217,8 +217,7 @@ def test_frames_in_files_pickle_as_paths(tmp_path, noise, load):
     write_pngs(tmp_path, stack)
     from_folder = open_frames(tmp_path, slice(1, 3))
     np.save(tmp_path / "stack.npy", stack)
-    mapped = np.load(tmp_path / "stack.npy", mmap_mode="r")
-    for frames in (from_folder, open_frames(mapped[::-1, 3:, ::2]), open_frames(tmp_path / "stack.npy")):
+    for frames in (from_folder, open_frames(tmp_path / "stack.npy")):
         data = pickle.dumps(frames)
         assert len(data) < 2000
         assert_array_equal(load(pickle.loads(data)), load(frames))
