@@ -1,6 +1,7 @@
 """The one table that says which module, and so which library, handles which file."""
 
 import importlib
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -61,11 +62,28 @@ FORMATS = (
     Format("SER", "ser", ".ser"),
     VIDEO,
 )
+_SIGNATURES = {
+    "TIFF": rb"II[*+]\0|MM\0[*+]",
+    "PNG": rb"\x89PNG",
+    "HEIC": rb"(?s)....ftyphei[cx]",
+    "JPEG": rb"\xff\xd8\xff",
+    "WebP": rb"(?s)RIFF....WEBP",
+}
 
 
 def format_of(path: Path) -> Format | None:
     name = path.name.lower()
     return next((entry for entry in FORMATS if name.endswith(tuple(entry.suffixes.split()))), None)
+
+
+def true_format(path: Path, named: Format) -> Format:
+    """Photographs often keep their name when a phone or a website converts them, so their first bytes decide."""
+    if named.name not in _SIGNATURES:
+        return named
+    with reading(path), path.open("rb") as file:
+        start = file.read(12)
+    found = (entry for entry in FORMATS if entry.name in _SIGNATURES and re.match(_SIGNATURES[entry.name], start))
+    return next(found, named)
 
 
 @contextmanager

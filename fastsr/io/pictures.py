@@ -20,6 +20,7 @@ INCH = 25_400  # micrometres
 
 _DECODERS = ("JPEG", "PNG", "GIF", "BMP", "TIFF", "JPEG2000", "WEBP")
 _PNG_DEPTH_AT, _PNG_HEADER_END = 24, 33
+_JPEG_SEGMENT = 65533  # bytes, at most
 _JPEG: dict[str, Any] = {"quality": 95, "subsampling": 0}
 _WEBP: dict[str, Any] = {"lossless": True, "exact": True, "method": 1, "quality": 25}  # quality means effort here
 _size_guard = threading.Lock()
@@ -106,6 +107,8 @@ def write(path: Path, image: np.ndarray, meta: Metadata) -> None:
     options: dict[str, Any] = {"icc_profile": meta.icc, "exif": meta.exif, "dpi": meta.pixels_per(INCH)}
     if options["dpi"] and max(options["dpi"]) >= 2**16:
         del options["dpi"]
+    if len(meta.exif or b"") > _JPEG_SEGMENT and path.suffix.lower() != ".webp":
+        del options["exif"]
     options = {name: value for name, value in options.items() if value}
     Image.fromarray(image).save(path, **options, **(_WEBP if path.suffix.lower() == ".webp" else _JPEG))
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from fastsr import limits
 from fastsr.errors import InputError
-from fastsr.io.formats import VIDEO, format_of, reading
+from fastsr.io.formats import VIDEO, format_of, reading, true_format
 from fastsr.io.frames import ArrayFrames, Frames, ListedFrames, are_channels_first, check_alike, with_channels
 from fastsr.io.listing import input_format, is_stray, list_files
 from fastsr.io.metadata import Metadata
@@ -192,7 +192,7 @@ def _read_file(path: Path, span: slice, alone: bool) -> Iterator[Frame]:
     kind = input_format(path)
     if kind is None:
         raise InputError(f"{path}: '{path.suffix}' is not a known image or video type; convert it to PNG or TIFF")
-    reader = kind.load(path)
+    reader = true_format(path, kind).load(path)
     with reading(path):
         for frame in reader.read(path.absolute(), span, alone):
             yield frame._replace(label=f"{path.name}[{frame.label}]" if frame.label else path.name)

@@ -1,5 +1,6 @@
 import struct
 import zlib
+from itertools import permutations
 
 import imagecodecs
 import numpy as np
@@ -135,6 +136,25 @@ def test_profile_exif_and_resolution_survive(tmp_path, source, target):
         assert Tag.Orientation not in shot and Tag.ExifImageWidth not in shot
         if target != "webp":
             assert_allclose(np.array(saved.info["dpi"], float), (600, 200), rtol=1e-3)
+
+
+def test_exif_too_long_for_a_jpeg_does_not_cost_the_result(tmp_path, load):
+    exif = Image.Exif()
+    exif[Tag.ImageDescription] = 70_000 * "x"
+    Image.fromarray(patches()).save(tmp_path / "in.png", exif=exif)
+    save_image(tmp_path / "out.jpg", patches(), open_frames(tmp_path).meta)
+    assert_allclose(load(tmp_path / "out.jpg")[0], patches().astype(int), atol=4)
+
+
+@pytest.mark.parametrize(("content", "name"), list(permutations(["jpg", "png", "tif", "webp", "heic"], 2)))
+def test_a_picture_under_the_wrong_suffix_is_read_the_same(tmp_path, load, content, name):
+    path = tmp_path / f"a.{content}"
+    if content == "heic":
+        pillow_heif.from_bytes("RGB", (96, 64), patches().tobytes()).save(path)
+    else:
+        save_image(path, patches().astype(np.uint16) * 257)
+    expected = load(path)
+    assert_array_equal(load(path.rename(tmp_path / f"a.{name}")), expected, strict=True)
 
 
 def test_malformed_exif_does_not_cost_the_picture(tmp_path, load):
