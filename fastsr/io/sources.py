@@ -17,7 +17,8 @@ from fastsr.io.formats import VIDEO, format_of, reading, true_format
 from fastsr.io.frames import ArrayFrames, Frames, ListedFrames, are_channels_first, check_alike, with_channels
 from fastsr.io.listing import input_format, is_stray, list_files
 from fastsr.io.metadata import Metadata
-from fastsr.io.pixels import ALL, Frame, Store, plane
+from fastsr.io.pixels import ALL, Frame, plane
+from fastsr.io.store import Store
 
 Source = Any  # an array-like, a path, a folder, a glob, a sequence of arrays or paths, or a Frames
 

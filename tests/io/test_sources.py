@@ -15,7 +15,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 from fastsr import limits
-from fastsr.io import count_frames, from_shell, open_frames, pixels, save_image, stream_frames
+from fastsr.io import count_frames, from_shell, open_frames, save_image, store, stream_frames
 from tests.memory import usage
 
 
@@ -203,7 +203,7 @@ def test_a_window_costs_only_its_area(tmp_path, noise, name):
 def test_decoded_frames_spill_to_disk_and_are_read_from_threads(tmp_path, noise, monkeypatch):
     stack = noise(24, 200, 210, 4)
     write_pngs(tmp_path, stack)
-    monkeypatch.setattr(pixels, "IN_MEMORY_BYTES", 200_000)
+    monkeypatch.setattr(store, "IN_MEMORY_BYTES", 200_000)
     assert usage(lambda: open_frames(tmp_path)).held < stack.nbytes / 4
     frames = open_frames(tmp_path)
     with ThreadPoolExecutor(4) as pool:
