@@ -9,7 +9,7 @@ from scipy import ndimage
 
 import fastsr
 from fastsr.tiles import findings, tiling
-from tests.bursts import burst, psnr
+from tests.bursts import burst, photograph, psnr
 
 BLANK, INTRUDER, DIM, SOFT = 1, 2, 5, 6
 
@@ -72,6 +72,17 @@ def test_estimates_can_be_passed_back(camera, motion, side, monkeypatch):
     again = fastsr.super_resolve(frames, motion=first.motion, psf=first.psf, noise=first.noise)
     assert psnr(again.image, first.image) > 38
     assert again.noise == pytest.approx(first.noise)
+
+
+@pytest.mark.parametrize("motion", ["auto", "flow"])
+def test_dropped_frames_stay_out_when_the_motion_is_passed_back(motion):
+    frames = burst(count=9).frames.copy()
+    frames[4] = photograph()[300:364, 300:364, 1]
+    first = fastsr.super_resolve(frames, motion=motion)
+    for known in (first.motion, pickle.loads(pickle.dumps(first.motion)), fastsr.register(frames, motion=motion)):
+        again = fastsr.super_resolve(frames, motion=known, psf=first.psf, noise=first.noise)
+        assert (again.reference, list(again.dropped)) == (first.reference, [4])
+        assert psnr(again.image, first.image) > 38
 
 
 def test_settings_are_plain_values(frames):

@@ -1,6 +1,6 @@
 """One call's frames and keywords, checked."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from fastsr.io import Frames
 from fastsr.io.pixels import ALL
 from fastsr.model.geometry import Grid, Motion
 from fastsr.scene import checks
+from fastsr.scene.measured import dropped_from
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Request:
     strength: float
     mask: Any
     cfa: str | None
+    dropped: dict[int, str] = field(default_factory=dict)  # by the call that measured the motion
 
     @classmethod
     def checked(
@@ -69,6 +71,7 @@ class Request:
             checks.amount("strength", strength),
             None if mask is None else checks.mask(mask, (count, height, width)),
             cfa,
+            dropped_from(motion),
         )
 
     @property

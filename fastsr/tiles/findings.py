@@ -10,6 +10,7 @@ from numpy import ndarray
 
 from fastsr import limits
 from fastsr.model.geometry import Grid, Motion, pixel_positions, project, shifting
+from fastsr.scene.measured import MeasuredMotion
 from fastsr.scene.scene import Flow, Scene
 from fastsr.solve.problem import Solution
 from fastsr.tiles.tiling import Tile
@@ -101,6 +102,11 @@ def public_weights(scene: Scene, findings: Sequence[Findings]) -> ndarray:
 
 
 def public_motion(scene: Scene, findings: Sequence[Findings] = ()) -> ndarray:
+    motion = _motion_of_every_frame(scene, findings)
+    return MeasuredMotion.of(motion, scene.dropped) if scene.dropped else motion
+
+
+def _motion_of_every_frame(scene: Scene, findings: Sequence[Findings]) -> ndarray:
     count, height, width, _ = scene.request.frames.shape
     if scene.flow:
         limits.check_memory((16 * count + 80) * height * width, "motion: the dense flow", "use fewer or smaller frames")

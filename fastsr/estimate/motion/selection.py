@@ -31,7 +31,7 @@ def select(request: Request, levels: list[Level]) -> Selection:
     count = len(levels[0].values)
     wanted = count // 2 if request.reference is None else request.reference
     by_nearness = sorted(range(count), key=lambda k: abs(k - wanted))
-    dropped = _empty_frames(levels[-1])
+    dropped = _empty_frames(levels[-1]) | request.dropped
     if isinstance(request.motion, str):
         dropped |= _duplicates(levels[0], [k for k in by_nearness if k not in dropped])
     if request.reference in dropped:
