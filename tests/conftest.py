@@ -6,8 +6,6 @@ from hypothesis import HealthCheck, settings
 
 # The number of cores decides which build of the kernels runs, and the builds differ in the last bit.
 os.environ.setdefault("NUMBA_NUM_THREADS", "2")
-# On a busy machine, OpenMP's threads would spin while the one that they wait for has no core.
-os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 settings.register_profile(
     "steady", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]

@@ -14,6 +14,7 @@ from fastsr.model.sampler import NO_WEIGHTS, Sampler
 from fastsr.model.shake import ShakenSampler, factors
 from fastsr_kernels.stencil import apply_stencil
 
+_NEARLY = 0.08  # of a PSF's mass: no more than the frames of one group may differ by
 _FOLDS_FROM = 3  # frames; fewer are quicker to sample and spread than to pass through a stencil
 
 
@@ -148,4 +149,8 @@ def _turned(psf: ndarray, turn: ndarray) -> ndarray:
     middle, inverse = (np.array(psf.shape) - 1) / 2, np.linalg.pinv(turn)
     radii = np.minimum(np.ceil(np.abs(turn) @ middle), 4 * middle.max() + 1).astype(int)
     turned = affine_transform(psf, inverse, middle - inverse @ radii, tuple(2 * radii + 1), mode="grid-constant")
-    return turned * (psf.sum() / turned.sum()) if turned.sum() > 0 else psf
+    if not turned.sum() > 0:
+        return psf
+    turned /= turned.sum()
+    separable = np.outer(turned.sum(1), turned.sum(0))  # is several times quicker to apply
+    return psf.sum() * (separable if np.abs(separable - turned).sum() < _NEARLY else turned)

@@ -31,14 +31,14 @@ class Sampler:
     def spread(self, values: ndarray, weights: ndarray = NO_WEIGHTS) -> ndarray:
         """S' W values: (C, N, h, w) to (C, H, W)."""
         out = aligned((len(values), *self.grid_shape))
-        for c, plane in enumerate(values):
-            self._scatter(plane, weights, out[c : c + 1])
+        for c in range(0, len(values), sampling.PLANES):
+            self._scatter(values[c : c + sampling.PLANES], weights, out[c : c + sampling.PLANES])
         return out
 
     def fold(self, weights: ndarray) -> ndarray:
         """S' W S as a (13, H, W) stencil, which costs the same to apply for any number of frames."""
         out = aligned((len(OFFSETS), *self.grid_shape))
-        self._scatter(weights, NO_WEIGHTS, out)
+        self._scatter(weights[None], NO_WEIGHTS, out)
         return out
 
     def _scatter(self, values: ndarray, weights: ndarray, out: ndarray) -> None:

@@ -63,8 +63,7 @@ def read_planes(
             if type(block) is not ndarray and np.ma.is_masked(block):
                 window[0][np.ma.getmaskarray(block).any(2)] = np.nan
             if request.mask is not None:
-                mask = request.mask[rows, cols] if len(request.mask.shape) == 2 else request.mask[int(k), rows, cols]
-                window[0][np.asarray(mask) == 0] = np.nan
+                window[0][request.mask_of(int(k), rows, cols) == 0] = np.nan
             if len(exposure.defects):
                 first, last = np.searchsorted(exposure.defects[:, 0], (rows.start, rows.stop))
                 i, j = (exposure.defects[first:last] - (top, left)).T

@@ -29,6 +29,10 @@ _CALLEES_STAMP = zlib.crc32(b"".join(path.read_bytes() for path in _CALLEES))
 _HOME_PROCESS = os.getpid()
 _HELD_BACK = ContextVar("held_back", default=False)
 
+# GNU OpenMP's threads wait for one another by spinning, for so long that one other busy process makes a call
+# fifty times slower. A short spin costs nothing on an idle machine.
+os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+
 prange: Callable[..., range] = numba.prange
 
 

@@ -11,6 +11,7 @@ from fastsr_kernels.jit import helper, kernel, prange
 from fastsr_kernels.simd import (
     LANES,
     Vector,
+    bundle,
     gather_quads,
     lane_max,
     load,
@@ -22,11 +23,13 @@ from fastsr_kernels.simd import (
     slide,
     splat,
     store,
+    unbundle,
 )
 from fastsr_kernels.spline import confine, interpolate, locate, split, tap_weights
 
 # Two short loops, one for positions and one for taps, run a good deal quicker than one long chain of steps.
 LINES, BATCH = 4, 32  # rows of the frames, and visits, that are taken at once
+PLANES = 4  # whose taps fill a cell of one vector
 STRIP = 4  # vectors; a band is visited strip by strip, so that its cells stay in cache across frames
 
 
@@ -99,7 +102,8 @@ def scatter(
     visits: ndarray,
     out: ndarray,
 ) -> None:
-    """S' (weights * values) if `out` has one plane, else the stencil of S' diag(weights * values) S.
+    """S' (weights * values), from (C, N, h, w) to (C, H, W) for up to `PLANES` planes; or, if `out` has the 13 planes
+    of a stencil, S' diag(weights * values[0]) S.
 
     Each thread owns bands of `out`. Neighbouring samples share taps, and overlapping writes stall. So each
     sample adds to one cell in each of its three rows, and the cells are dealt out to their columns afterwards.
@@ -122,48 +126,59 @@ def _scatter_band(
     out: ndarray,
 ) -> None:
     planes, height, width = out.shape
-    cell = 4 if planes == 1 else 16
+    cell = 4 if planes == 1 else LANES
     pitch = width * cell
     cells = scratch((band + 6, pitch))  # three rows at each end take other bands' samples
-    batch = scratch((BATCH, 5, LANES))
+    batch = scratch((BATCH, 4 + PLANES, LANES))
     for first in range(0, len(visits), BATCH):
         count = min(BATCH, len(visits) - first)
         for n in range(count):
             k, i, j = visits[first + n, 0], visits[first + n, 1], visits[first + n, 2]
             row, column = locate(maps, flow, k, i, j)
             row, column, inside = confine(row, column, height, width, border)
-            amount = load(values, (k, i, j)) * inside
             if weights.size:
-                amount *= load(weights, (k, i, j))
+                inside *= load(weights, (k, i, j))
             (row, down), (column, right) = split(row), split(column)
             store(batch, (n, 0, 0), minimum(maximum(row - (top - 3), 0), band + 3))
             store(batch, (n, 1, 0), column * cell)
             store(batch, (n, 2, 0), down)
             store(batch, (n, 3, 0), right)
-            store(batch, (n, 4, 0), amount)
+            for c in range(min(len(values), PLANES)):
+                store(batch, (n, 4 + c, 0), load(values, (c, k, i, j)) * inside)
         for n in range(count):
-            _add_to_cells(batch, n, planes > 1, pitch, cells)
+            _add_to_cells(batch, n, planes, pitch, cells)
     for i in range(top, min(top + band, height)):
-        if planes == 1:
-            _deal_taps(cells, (i - top + 3) * pitch, i, out)
-        for below in range(3 if planes > 1 else 0):
+        for c in range(planes if planes <= PLANES else 0):
+            _deal_taps(cells, (i - top + 3) * pitch + 4 * c, cell, c, i, out)
+        for below in range(3 if planes > PLANES else 0):
             _deal_pairs(cells, (i - top + 3) * pitch, below, i, out)
 
 
 @helper
-def _add_to_cells(batch: ndarray, n: int, in_pairs: bool, pitch: int, cells: ndarray) -> None:
+def _add_to_cells(batch: ndarray, n: int, planes: int, pitch: int, cells: ndarray) -> None:
     row, column, amount = load(batch, (n, 0, 0)), load(batch, (n, 1, 0)), load(batch, (n, 4, 0))
     (a, b, c), (u, v, w) = tap_weights(load(batch, (n, 2, 0))), tap_weights(load(batch, (n, 3, 0)))
-    if in_pairs:
+    if planes > PLANES:
         pairs, zero = (u * u * amount, u * v * amount, u * w * amount, v * w * amount, w * w * amount), splat(0)
         # One row at a time, since three do not fit the registers.
         scatter_rows(cells, 0, row, pitch, column, (_cell(a * a, a * b, a * c, pairs),))
         scatter_rows(cells, pitch, row, pitch, column, (_cell(b * b, b * c, zero, pairs),))
         scatter_rows(cells, 2 * pitch, row, pitch, column, (_cell(c * c, zero, zero, pairs),))
+    elif planes > 1:
+        first = _taps(u, v, w, amount) + _taps(u, v, w, load(batch, (n, 5, 0)))
+        across = first + _taps(u, v, w, load(batch, (n, 6, 0))) + _taps(u, v, w, load(batch, (n, 7, 0)))
+        scatter_rows(cells, 0, row, pitch, column, (unbundle(a * bundle(across)),))
+        scatter_rows(cells, pitch, row, pitch, column, (unbundle(b * bundle(across)),))
+        scatter_rows(cells, 2 * pitch, row, pitch, column, (unbundle(c * bundle(across)),))
     else:
         u, v, w = u * amount, v * amount, w * amount
         taps = (a * u, a * v, a * w, a), (b * u, b * v, b * w, b), (c * u, c * v, c * w, c)
         scatter_rows(cells, 0, row, pitch, column, taps)
+
+
+@helper
+def _taps(u: Vector, v: Vector, w: Vector, amount: Vector) -> tuple[Vector, ...]:
+    return u * amount, v * amount, w * amount, splat(0)
 
 
 @helper
@@ -178,11 +193,11 @@ def _times(factor: Vector, five: tuple[Vector, ...]) -> tuple[Vector, ...]:
 
 
 @helper
-def _deal_taps(cells: ndarray, start: int, i: int, out: ndarray) -> None:
+def _deal_taps(cells: ndarray, start: int, cell: int, c: int, i: int, out: ndarray) -> None:
     v0 = w0 = zero = splat(0)
     for j in range(0, out.shape[2], LANES):
-        u, v, w, _ = gather_quads(cells, start, zero, 0, ramp(j) * 4)
-        store(out, (0, i, j), u + slide(v0, v, 15) + slide(w0, w, 14))
+        u, v, w, _ = gather_quads(cells, start, zero, 0, ramp(j) * cell)
+        store(out, (c, i, j), u + slide(v0, v, 15) + slide(w0, w, 14))
         v0, w0 = v, w
 
 
