@@ -18,8 +18,8 @@ def _plane(array):
 
 
 def _scatter(a):
-    products, dealing = (24, 2) if len(a.out) == 1 else (94, 30)
-    return a.values.size, _PLACE + 6 + products + dealing * _plane(a.out) / a.values.size, 0
+    products, dealing = (94, 30) if len(a.out) == 13 else (24 * len(a.out), 2 * len(a.out))
+    return a.values[0].size, _PLACE + 6 + products + dealing * _plane(a.out) / a.values[0].size, 0
 
 
 # From a kernel's arguments: its pixels, its operations per pixel, and the bytes that it updates in place.

@@ -16,10 +16,10 @@ def luma_first(channels: int) -> ndarray:
 def slope_covariance(planes: ndarray, weights: ndarray) -> ndarray:
     """Between the planes of one (C, h, w) picture."""
     known = weights > 0
-    down = (planes[:, 1:] - planes[:, :-1])[:, known[1:] & known[:-1]]
-    across = (planes[:, :, 1:] - planes[:, :, :-1])[:, known[:, 1:] & known[:, :-1]]
-    slopes = np.concatenate([down, across], 1, dtype=float)
-    return np.einsum("ap,bp->ab", slopes, slopes) / max(slopes.shape[1], 1)
+    pairs = known[1:] & known[:-1], known[:, 1:] & known[:, :-1]
+    slopes = (planes[:, 1:] - planes[:, :-1]) * pairs[0], (planes[:, :, 1:] - planes[:, :, :-1]) * pairs[1]
+    products = sum(np.einsum("aij,bij->ab", each, each, dtype=float) for each in slopes)
+    return products / max(np.count_nonzero(pairs[0]) + np.count_nonzero(pairs[1]), 1)
 
 
 def decorrelated(basis: ndarray, covariance: ndarray) -> tuple[ndarray, ndarray]:

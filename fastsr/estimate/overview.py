@@ -137,5 +137,6 @@ def _rough_units(request: Request) -> tuple[float, float]:
 def _spread(level: Level) -> tuple[float, float, float]:
     """The least, middle and greatest values, but for a few wild ones."""
     step = level.values.size // 4000 | 1
-    some = np.sort(level.values.ravel()[::step][level.weights.ravel()[::step] > 0]).tolist() or [0.0]
-    return some[len(some) // 500], some[len(some) // 2], some[-1 - len(some) // 500]
+    some = np.sort(level.values.ravel()[::step][level.weights.ravel()[::step] > 0])
+    dim, middle, bright = some[[len(some) // 500, len(some) // 2, -1 - len(some) // 500]] if some.size else (0, 0, 0)
+    return float(dim), float(middle), float(bright)
