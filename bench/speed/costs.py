@@ -30,7 +30,7 @@ COSTS = {
     "cg.combine": lambda a: (_plane(a.y), 3 * len(a.y), a.y.nbytes),
     "blur.separable": lambda a: (a.out.size, 2 * (len(a.down) + len(a.across)), 0),
     "sampling.sample": lambda a: (a.out.size, _PLACE + 21, 0),
-    "sampling.scatter": _scatter,
+    "scatter.scatter": _scatter,
     "align.block_sums": lambda a: (a.values.size, _PLACE + 53 + 37, 0),
     "posterior.posterior": lambda a: (a.out.size, 40 * len(a.observed) + 25, a.predicted.nbytes),
 }

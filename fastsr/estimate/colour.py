@@ -18,8 +18,8 @@ def slope_covariance(planes: ndarray, weights: ndarray) -> ndarray:
     known = weights > 0
     pairs = known[1:] & known[:-1], known[:, 1:] & known[:, :-1]
     slopes = (planes[:, 1:] - planes[:, :-1]) * pairs[0], (planes[:, :, 1:] - planes[:, :, :-1]) * pairs[1]
-    products = sum(np.einsum("aij,bij->ab", each, each, dtype=float) for each in slopes)
-    return products / max(np.count_nonzero(pairs[0]) + np.count_nonzero(pairs[1]), 1)
+    down, across = (np.einsum("aij,bij->ab", each, each, dtype=float) for each in slopes)
+    return (down + across) / max(sum(map(np.count_nonzero, pairs)), 1)
 
 
 def decorrelated(basis: ndarray, covariance: ndarray) -> tuple[ndarray, ndarray]:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr.model.arrays import aligned
-from fastsr_kernels import sampling
+from fastsr_kernels import sampling, scatter
 from fastsr_kernels.jit import thread_count
 from fastsr_kernels.stencil import OFFSETS
 
@@ -31,8 +31,8 @@ class Sampler:
     def spread(self, values: ndarray, weights: ndarray = NO_WEIGHTS) -> ndarray:
         """S' W values: (C, N, h, w) to (C, H, W)."""
         out = aligned((len(values), *self.grid_shape))
-        for c in range(0, len(values), sampling.PLANES):
-            self._scatter(values[c : c + sampling.PLANES], weights, out[c : c + sampling.PLANES])
+        for c in range(0, len(values), scatter.PLANES):
+            self._scatter(values[c : c + scatter.PLANES], weights, out[c : c + scatter.PLANES])
         return out
 
     def fold(self, weights: ndarray) -> ndarray:
@@ -42,11 +42,11 @@ class Sampler:
         return out
 
     def _scatter(self, values: ndarray, weights: ndarray, out: ndarray) -> None:
-        sampling.scatter(values, weights, self.maps, self.flow, self.border, *self._bands, out)
+        scatter.scatter(values, weights, self.maps, self.flow, self.border, *self._bands, out)
 
     @cached_property
     def _bands(self) -> tuple[int, ndarray, ndarray]:
         height, threads = self.grid_shape[0], thread_count()
         band = -(-height // (threads * -(-height // (32 * threads))))
-        starts, visits = sampling.plan_bands(self.maps, self.flow, self.border, *self.frame_shape, height, band)
+        starts, visits = scatter.plan_bands(self.maps, self.flow, self.border, *self.frame_shape, height, band)
         return band, starts, visits

@@ -1,4 +1,4 @@
-"""S, which samples a grid at every frame's pixels; its transpose; and S' W S folded into a stencil.
+"""S, which samples a grid at every frame's pixels.
 
 Samples within `border` of the grid's edge, or beyond it, count as zero. With a negative border
 they read the nearest position that far from the edge instead.
@@ -10,27 +10,13 @@ from numpy import ndarray
 from fastsr_kernels.jit import helper, kernel, prange
 from fastsr_kernels.simd import (
     LANES,
-    Vector,
-    bundle,
-    gather_quads,
-    lane_max,
     load,
-    maximum,
-    minimum,
-    ramp,
-    scatter_rows,
     scratch,
-    slide,
-    splat,
     store,
-    unbundle,
 )
-from fastsr_kernels.spline import confine, interpolate, locate, split, tap_weights
+from fastsr_kernels.spline import confine, interpolate, locate
 
-# Two short loops, one for positions and one for taps, run a good deal quicker than one long chain of steps.
-LINES, BATCH = 4, 32  # rows of the frames, and visits, that are taken at once
-PLANES = 4  # whose taps fill a cell of one vector
-STRIP = 4  # vectors; a band is visited strip by strip, so that its cells stay in cache across frames
+LINES = 4  # rows of the frames that are taken at once
 
 
 @kernel
@@ -43,6 +29,7 @@ def sample(images: ndarray, maps: ndarray, flow: ndarray, border: float, out: nd
 @helper
 def _sample_lines(images: ndarray, maps: ndarray, flow: ndarray, border: float, out: ndarray, top: int) -> None:
     """The same rows of every frame, which read the same rows of the image."""
+    # Two short loops, one for positions and one for taps, run a good deal quicker than one long chain of steps.
     placed = scratch((3, (out.shape[3] // LANES + 1) * LANES))
     for k in range(out.shape[1]):
         for i in range(top, min(top + LINES, out.shape[2])):
@@ -56,162 +43,3 @@ def _sample_lines(images: ndarray, maps: ndarray, flow: ndarray, border: float, 
                 for j in range(0, out.shape[3], LANES):
                     value = interpolate(images, plane, load(placed, (0, j)), load(placed, (1, j)))[0]
                     store(out, (plane, k, i, j), value * load(placed, (2, j)))
-
-
-@kernel
-def plan_bands(
-    maps: ndarray, flow: ndarray, border: float, h: int, w: int, height: int, band: int
-) -> tuple[ndarray, ndarray]:
-    """Which vectors of samples touch each band of grid rows: (k, i, j) is `visits[starts[b] : starts[b + 1]]`."""
-    vectors, bands = (w + LANES - 1) // LANES, (height + band - 1) // band
-    reach = np.empty((len(maps) * h * vectors, 5), np.int32)
-    starts = np.zeros(bands + 2, np.int64)
-    count = 0
-    for strip in range(0, w, STRIP * LANES):
-        for k in range(len(maps)):
-            for i in range(h):
-                for j in range(strip, min(strip + STRIP * LANES, w), LANES):
-                    row, column = locate(maps, flow, k, i, j)
-                    top = split(confine(row, column, height, height, border)[0])[0]
-                    first, last = int(-lane_max((-0.5 - top) / band)), min(int(lane_max((top + 2.5) / band)), bands - 1)
-                    reach[count, 0], reach[count, 1], reach[count, 2] = k, i, j
-                    reach[count, 3], reach[count, 4] = first, last
-                    count += 1
-                    for b in range(first, last + 1):
-                        starts[b + 2] += 1
-    for b in range(bands):
-        starts[b + 2] += starts[b + 1]
-    visits = np.empty((starts[bands + 1], 3), np.int32)
-    for n in range(count):
-        for b in range(reach[n, 3], reach[n, 4] + 1):
-            at = starts[b + 1]
-            visits[at, 0], visits[at, 1], visits[at, 2] = reach[n, 0], reach[n, 1], reach[n, 2]
-            starts[b + 1] += 1
-    return starts, visits
-
-
-@kernel
-def scatter(
-    values: ndarray,
-    weights: ndarray,
-    maps: ndarray,
-    flow: ndarray,
-    border: float,
-    band: int,
-    starts: ndarray,
-    visits: ndarray,
-    out: ndarray,
-) -> None:
-    """S' (weights * values), from (C, N, h, w) to (C, H, W) for up to `PLANES` planes; or, if `out` has the 13 planes
-    of a stencil, S' diag(weights * values[0]) S.
-
-    Each thread owns bands of `out`. Neighbouring samples share taps, and overlapping writes stall. So each
-    sample adds to one cell in each of its three rows, and the cells are dealt out to their columns afterwards.
-    `weights` may be empty.
-    """
-    for b in prange(len(starts) - 2):
-        _scatter_band(values, weights, maps, flow, border, b * band, band, visits[starts[b] : starts[b + 1]], out)
-
-
-@helper
-def _scatter_band(
-    values: ndarray,
-    weights: ndarray,
-    maps: ndarray,
-    flow: ndarray,
-    border: float,
-    top: int,
-    band: int,
-    visits: ndarray,
-    out: ndarray,
-) -> None:
-    planes, height, width = out.shape
-    cell = 4 if planes == 1 else LANES
-    pitch = width * cell
-    cells = scratch((band + 6, pitch))  # three rows at each end take other bands' samples
-    batch = scratch((BATCH, 4 + PLANES, LANES))
-    for first in range(0, len(visits), BATCH):
-        count = min(BATCH, len(visits) - first)
-        for n in range(count):
-            k, i, j = visits[first + n, 0], visits[first + n, 1], visits[first + n, 2]
-            row, column = locate(maps, flow, k, i, j)
-            row, column, inside = confine(row, column, height, width, border)
-            if weights.size:
-                inside *= load(weights, (k, i, j))
-            (row, down), (column, right) = split(row), split(column)
-            store(batch, (n, 0, 0), minimum(maximum(row - (top - 3), 0), band + 3))
-            store(batch, (n, 1, 0), column * cell)
-            store(batch, (n, 2, 0), down)
-            store(batch, (n, 3, 0), right)
-            for c in range(min(len(values), PLANES)):
-                store(batch, (n, 4 + c, 0), load(values, (c, k, i, j)) * inside)
-        for n in range(count):
-            _add_to_cells(batch, n, planes, pitch, cells)
-    for i in range(top, min(top + band, height)):
-        for c in range(planes if planes <= PLANES else 0):
-            _deal_taps(cells, (i - top + 3) * pitch + 4 * c, cell, c, i, out)
-        for below in range(3 if planes > PLANES else 0):
-            _deal_pairs(cells, (i - top + 3) * pitch, below, i, out)
-
-
-@helper
-def _add_to_cells(batch: ndarray, n: int, planes: int, pitch: int, cells: ndarray) -> None:
-    row, column, amount = load(batch, (n, 0, 0)), load(batch, (n, 1, 0)), load(batch, (n, 4, 0))
-    (a, b, c), (u, v, w) = tap_weights(load(batch, (n, 2, 0))), tap_weights(load(batch, (n, 3, 0)))
-    if planes > PLANES:
-        pairs, zero = (u * u * amount, u * v * amount, u * w * amount, v * w * amount, w * w * amount), splat(0)
-        # One row at a time, since three do not fit the registers.
-        scatter_rows(cells, 0, row, pitch, column, (_cell(a * a, a * b, a * c, pairs),))
-        scatter_rows(cells, pitch, row, pitch, column, (_cell(b * b, b * c, zero, pairs),))
-        scatter_rows(cells, 2 * pitch, row, pitch, column, (_cell(c * c, zero, zero, pairs),))
-    elif planes > 1:
-        first = _taps(u, v, w, amount) + _taps(u, v, w, load(batch, (n, 5, 0)))
-        across = first + _taps(u, v, w, load(batch, (n, 6, 0))) + _taps(u, v, w, load(batch, (n, 7, 0)))
-        scatter_rows(cells, 0, row, pitch, column, (unbundle(a * bundle(across)),))
-        scatter_rows(cells, pitch, row, pitch, column, (unbundle(b * bundle(across)),))
-        scatter_rows(cells, 2 * pitch, row, pitch, column, (unbundle(c * bundle(across)),))
-    else:
-        u, v, w = u * amount, v * amount, w * amount
-        taps = (a * u, a * v, a * w, a), (b * u, b * v, b * w, b), (c * u, c * v, c * w, c)
-        scatter_rows(cells, 0, row, pitch, column, taps)
-
-
-@helper
-def _taps(u: Vector, v: Vector, w: Vector, amount: Vector) -> tuple[Vector, ...]:
-    return u * amount, v * amount, w * amount, splat(0)
-
-
-@helper
-def _cell(level: Vector, below: Vector, lower: Vector, pairs: tuple[Vector, ...]) -> tuple[Vector, ...]:
-    """Five pairs of taps across, for a row's coupling with itself and with each of the two under it; and a spare."""
-    return _times(level, pairs) + _times(below, pairs) + _times(lower, pairs) + (lower,)
-
-
-@helper
-def _times(factor: Vector, five: tuple[Vector, ...]) -> tuple[Vector, ...]:
-    return factor * five[0], factor * five[1], factor * five[2], factor * five[3], factor * five[4]
-
-
-@helper
-def _deal_taps(cells: ndarray, start: int, cell: int, c: int, i: int, out: ndarray) -> None:
-    v0 = w0 = zero = splat(0)
-    for j in range(0, out.shape[2], LANES):
-        u, v, w, _ = gather_quads(cells, start, zero, 0, ramp(j) * cell)
-        store(out, (c, i, j), u + slide(v0, v, 15) + slide(w0, w, 14))
-        v0, w0 = v, w
-
-
-@helper
-def _deal_pairs(cells: ndarray, start: int, below: int, i: int, out: ndarray) -> None:
-    uv0 = uw0 = vv0 = vw0 = ww0 = zero = splat(0)
-    for j in range(0, out.shape[2], LANES):
-        uu, uv, uw, vw = gather_quads(cells, start + 5 * below, zero, 0, ramp(j) * 16)
-        ww = gather_quads(cells, start + 5 * below + 1, zero, 0, ramp(j) * 16)[3]
-        vv = 14 * uw + 2 * (uv + vw) - uu - ww  # holds at every phase, and lets a cell fit one cache line
-        store(out, (5 * below, i, j), uu + slide(vv0, vv, 15) + slide(ww0, ww, 14))
-        store(out, (5 * below + 1, i, j), uv + slide(vw0, vw, 15))
-        store(out, (5 * below + 2, i, j), uw)
-        if below:
-            store(out, (5 * below - 1, i, j), slide(uv0, uv, 15) + slide(vw0, vw, 14))
-            store(out, (5 * below - 2, i, j), slide(uw0, uw, 14))
-        uv0, uw0, vv0, vw0, ww0 = uv, uw, vv, vw, ww

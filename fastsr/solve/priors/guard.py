@@ -15,6 +15,7 @@ _BLOWN, _BLOWN_WEIGHT = 0.15, 0.05  # this near to white
 _BESIDE = 1.5  # low-res pixels from a blown highlight, in which its cut edge would ring
 # Times the weight that Wiener's filter would give the scene's `edge_error`. Flow is refined after that is measured.
 _USUALLY, _BY_HIGHLIGHTS, _AMONG_LIGHTS = 0.15, 0.6, 4
+_CHANCE = 0.001  # of that error is left by motion that is refined later. Only lights show so little
 
 
 class Guard:
@@ -22,7 +23,7 @@ class Guard:
 
     def __init__(self, scene: Scene, blurred: ndarray, usual: float) -> None:
         area = math.prod(scene.request.grid.scale)
-        wiener = scene.edge_error * area * usual / scene.caution
+        wiener = max(scene.edge_error - _CHANCE * (scene.sky is None), 0) * area * usual / scene.caution
         self._everywhere = 0.0 if scene.flow else wiener * (_USUALLY if scene.sky is None else _AMONG_LIGHTS)
         self._thin = _THIN * usual * scene.density, _THIN_WEIGHT * usual
         self._highlights = []

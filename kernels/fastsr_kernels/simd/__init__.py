@@ -7,7 +7,7 @@ comparison gives a vector of 0 and 1. A bundle is a few vectors that take each o
 No access here can leave its array.
 """
 
-from fastsr_kernels.simd.gather import gather_patches, gather_quads, scatter_rows
+from fastsr_kernels.simd.gather import gather_patches, gather_quads, scatter_records
 from fastsr_kernels.simd.memory import load, load_span, load_stack, prefetch_stack, scratch, store, store_stack
 from fastsr_kernels.simd.vector import (
     HUGE,
@@ -49,7 +49,7 @@ __all__ = [
     "ramp",
     "rough_exp2",
     "rough_log2",
-    "scatter_rows",
+    "scatter_records",
     "scratch",
     "slide",
     "splat",

@@ -4,9 +4,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
 from fastsr_kernels.simd.vector import (
+    FLOATS,
     INT,
     INTS,
     LANES,
@@ -16,6 +16,7 @@ from fastsr_kernels.simd.vector import (
     call,
     intrinsic,
     is_plain,
+    members,
     shuffle,
 )
 
@@ -93,34 +94,27 @@ def gather_patches(_: Any, array: Any, start: Any, rows: Any, pitch: Any, column
 
 
 @intrinsic
-def scatter_rows(_: Any, array: Any, start: Any, rows: Any, pitch: Any, columns: Any, records: Any) -> Any:
-    """Add `records[n]`, of 4 or 16 vectors, to the floats from n rows under the address that `gather_quads` reads."""
+def scatter_records(_: Any, array: Any, start: Any, rows: Any, pitch: Any, columns: Any, record: Any) -> Any:
+    """Add each lane's values in a bundle of 16 to the floats from the address that `gather_quads` reads."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        down, lanes = context.cast(builder, args[3], pitch, types.int64), []
-        for record in cgutils.unpack_tuple(builder, args[5]):
-            values = cgutils.unpack_tuple(builder, record)
-            quads = [_transpose_quads(builder, values[n : n + 4]) for n in range(0, len(values), 4)]
-            lanes.append(_transpose_groups(builder, quads))
-        reach = builder.add(builder.mul(down, LONG(len(records) - 1)), LONG(len(records[0])))
-        for address, *addends in zip(_lane_addresses(context, builder, signature, args, reach), *lanes, strict=True):
-            for n, addend in enumerate(addends):
-                at = builder.bitcast(builder.gep(address, [builder.mul(down, LONG(n))]), addend.type.as_pointer())
-                builder.store(builder.fadd(builder.load(at, align=4), addend), at, align=4)
+        addends = _transpose(builder, members(context, builder, args[5], record))
+        addresses = _lane_addresses(context, builder, signature, args, LONG(LANES))
+        for address, addend in zip(addresses, addends, strict=True):
+            at = builder.bitcast(address, FLOATS.as_pointer())
+            builder.store(builder.fadd(builder.load(at, align=4), addend), at, align=4)
 
-    return (types.none(array, start, rows, pitch, columns, records), generate) if is_plain(array) else None
+    return (types.none(array, start, rows, pitch, columns, record), generate) if is_plain(array) else None
 
 
-def _transpose_groups(builder: Any, quads: list[list[Any]]) -> list[Any]:
-    """Each lane's record, from one or four results of `_transpose_quads`."""
+def _transpose(builder: Any, vectors: list[Any]) -> list[Any]:
+    """Swap the lane's number with the vector's."""
 
     def groups(a: Any, b: Any, picks: tuple[int, ...]) -> Any:
         return shuffle(builder, a, b, [4 * pick + lane for pick in picks for lane in range(4)])
 
-    if len(quads) == 1:
-        return [groups(quads[0][lane % 4], quads[0][lane % 4], (lane // 4,)) for lane in range(LANES)]
     records = []
-    for a, b, c, d in zip(*quads, strict=True):
+    for a, b, c, d in zip(*(_transpose_quads(builder, vectors[n : n + 4]) for n in range(0, LANES, 4)), strict=True):
         halves = [(groups(a, b, picks), groups(c, d, picks)) for picks in ((0, 1, 4, 5), (2, 3, 6, 7))]
         records.append([groups(*half, picks) for half in halves for picks in ((0, 2, 4, 6), (1, 3, 5, 7))])
     return [records[lane % 4][lane // 4] for lane in range(LANES)]
