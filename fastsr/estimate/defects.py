@@ -6,11 +6,12 @@ from numpy import ndarray
 from fastsr.model.geometry import project
 from fastsr.scene.reader import NO_DEFECTS, Exposure, read_planes
 from fastsr.scene.request import Request
+from fastsr.threads import mapped
 from fastsr_kernels.spikes import count_spikes
 
 _PROBES = 7  # frames
 _MARGIN = 1.2
-_STRIP = 1 << 17  # pixels read at once
+_STRIP = 1 << 16  # pixels read at once
 _MOST = 0.01  # share of the pixels, past which spikes are the scene's own pattern
 
 
@@ -20,16 +21,18 @@ def fixed_spikes(request: Request, region: tuple[int, int, int, int], exposure: 
     probes = np.unique(np.linspace(0, count - 1, _PROBES).astype(int))
     if count < 3:
         return NO_DEFECTS
-    found, rows = [NO_DEFECTS], max(_STRIP // width, 16)
-    for row in range(top, top + height - 2 * step, rows):
+    rows = max(_STRIP // width, 16)
+
+    def in_strip(row: int) -> ndarray:
         shape = (min(rows + 2 * step, top + height - row), width)
         planes, _ = read_planes(request, probes, np.tile((row, left), (len(probes), 1)), shape, exposure[probes])
         counts = np.empty(shape, np.float32)
         count_spikes(planes.sum(0) if len(planes) > 1 else planes[0], step, _MARGIN, counts)
         stuck = counts >= max(len(probes) - len(probes) // 3, 3)
         stuck[:step] = stuck[-step:] = stuck[:, :step] = stuck[:, -step:] = False
-        found.append(np.transpose(np.divmod(np.flatnonzero(stuck), width)) + np.array([row, left]))
-    spikes = np.concatenate(found)
+        return np.transpose(np.divmod(np.flatnonzero(stuck), width)) + np.array([row, left])
+
+    spikes = np.concatenate([NO_DEFECTS, *mapped(in_strip, range(top, top + height - 2 * step, rows))])
     return spikes if len(spikes) <= _MOST * height * width else NO_DEFECTS
 
 
