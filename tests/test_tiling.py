@@ -153,7 +153,7 @@ def test_threads_run_only_a_few_tiles_ahead(threads):
         def __iter__(self):
             return (handed_out.append(tile) or tile for tile in super().__iter__())
 
-    results = workers.mapped(abs, Tiles(range(100)))
+    results = fastsr.threads.mapped(abs, Tiles(range(100)), threaded=True)
     assert next(results) == 0
     assert len(handed_out) <= 8
     assert list(results) == list(range(1, 100))

@@ -88,7 +88,7 @@ def blur_by(psf: ndarray) -> Blur:
     return _remembered(psf.tobytes(), psf.dtype, psf.shape)
 
 
-@lru_cache(16)
+@lru_cache(8)
 def _remembered(values: bytes, dtype: np.dtype, shape: Shape) -> Blur:
     return Blur(np.frombuffer(values, dtype).reshape(shape))
 

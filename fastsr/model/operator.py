@@ -12,6 +12,7 @@ from fastsr.model.blur import Blur, blur_by, covariance
 from fastsr.model.geometry import Grid, Motion, Shape, project, shifting
 from fastsr.model.sampler import NO_WEIGHTS, Sampler
 from fastsr.model.shake import ShakenSampler, factors
+from fastsr_kernels.jit import sharers
 from fastsr_kernels.stencil import apply_stencil
 
 _NEARLY = 0.08  # of a PSF's mass: no more than the frames of one group may differ by
@@ -108,7 +109,7 @@ def _normal(group: Group, weights: ndarray) -> Callable[[ndarray], ndarray]:
 
     def apply(images: ndarray) -> ndarray:
         out = aligned(images.shape)
-        apply_stencil(stencil, ones, blur.apply(images), False, out)
+        apply_stencil(stencil, ones, blur.apply(images), False, sharers(), out)
         return blur.apply(out, transposed=True)
 
     return apply

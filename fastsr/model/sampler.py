@@ -7,7 +7,7 @@ from numpy import ndarray
 
 from fastsr.model.arrays import aligned
 from fastsr_kernels import sampling, scatter
-from fastsr_kernels.jit import thread_count
+from fastsr_kernels.jit import sharers
 from fastsr_kernels.stencil import OFFSETS
 
 NO_WEIGHTS = np.empty((0, 0, 0), np.float32)
@@ -46,7 +46,7 @@ class Sampler:
 
     @cached_property
     def _bands(self) -> tuple[int, ndarray, ndarray]:
-        height, threads = self.grid_shape[0], thread_count()
+        height, threads = self.grid_shape[0], sharers()
         band = -(-height // (threads * -(-height // (32 * threads))))
         starts, visits = scatter.plan_bands(self.maps, self.flow, self.border, *self.frame_shape, height, band)
         return band, starts, visits

@@ -10,6 +10,7 @@ from fastsr.estimate.pyramid import inpainted
 from fastsr.model.operator import Operator
 from fastsr.scene.burst import Burst, mixed
 from fastsr.solve.cg import Symmetric, conjugate_gradients, jacobi
+from fastsr_kernels.jit import sharers
 from fastsr_kernels.membrane import apply_membrane
 from fastsr_kernels.stencil import apply_stencil
 
@@ -82,7 +83,7 @@ class DataTerm:
             applied = self.normal(direction)
             if stencil is None:
                 return applied, apply_membrane(factors, direction, applied)
-            return applied, apply_stencil(stencil, factors, direction, True, applied)
+            return applied, apply_stencil(stencil, factors, direction, True, sharers(), applied)
 
         preconditioner = preconditioner or jacobi(
             factors[:, None, None] * (4 if stencil is None else stencil[0]) + self._diagonal

@@ -21,7 +21,7 @@ from fastsr_kernels.jit import owns_the_cores, serially, thread_count
 T = TypeVar("T")
 
 _SMALL = 180**2  # output values, under which waking other threads costs as much as they save
-_TILES_PER_THREAD = 2  # with fewer, cores would idle at the end, so the kernels share each tile instead
+_UNSHARED = 0.2  # of a tile's time, when the kernels share it among threads
 
 
 def check_client(client: Any) -> None:
@@ -43,16 +43,17 @@ def solve_tiles(job: Job, tiles: list[Tile], sink: Sink, client: Any) -> Generat
 
         return solve_on(client, job, tiles, sink)
 
-    def work(tile: Tile) -> Findings:
-        with serially() if _is_small(job.scene.request) else nullcontext():
-            return job.run(tile, sink)[0]
-
-    return mapped(work, tiles)
+    return mapped(lambda tile: job.run(tile, sink)[0], tiles, job.scene.request)
 
 
-def mapped(work: Callable[[Tile], T], tiles: list[Tile]) -> Generator[T, None, None]:
+def mapped(work: Callable[[Tile], T], tiles: list[Tile], request: Request) -> Generator[T, None, None]:
     """The results of `work`, in the tiles' order, on this machine's cores."""
-    return threads.mapped(work, tiles, _has_a_thread_each(len(tiles)))
+
+    def alone(tile: Tile) -> T:
+        with serially():
+            return work(tile)
+
+    return threads.mapped(alone if _is_small(request) else work, tiles, _has_a_thread_each(len(tiles)))
 
 
 def _is_small(request: Request) -> bool:
@@ -60,4 +61,6 @@ def _is_small(request: Request) -> bool:
 
 
 def _has_a_thread_each(tile_count: int) -> bool:
-    return owns_the_cores() and tile_count >= _TILES_PER_THREAD * thread_count()
+    """Whether that is quicker than sharing each tile in turn, though some threads idle through the last turn."""
+    count = thread_count()
+    return owns_the_cores() and math.ceil(tile_count / count) < tile_count * (_UNSHARED + (1 - _UNSHARED) / count)

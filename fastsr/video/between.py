@@ -42,7 +42,7 @@ def frame_between(keys: Sequence[Key], position: int) -> ndarray | None:
         pixels[tile.slices()] = frame.job.pixels(tile.cropped(planes))
         return unexplained
 
-    shares = list(mapped(fill, Tiling(scene.request).tiles(scene)))
+    shares = list(mapped(fill, Tiling(scene.request).tiles(scene), scene.request))
     return pixels if np.mean(shares) < _MOST_UNEXPLAINED else None
 
 

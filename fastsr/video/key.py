@@ -46,7 +46,7 @@ class Key:
             spline[:, *tile.slices(beyond)] = tile.cropped(channels)
             return Findings.of(tile, solution, step=1)
 
-        findings = mapped(solve, Tiling(request, beyond).tiles(scene))
+        findings = mapped(solve, Tiling(request, beyond).tiles(scene), request)
         refined = replace(job, scene=with_refined_motion(scene, findings, request.region))
         return cls(window, refined, pixels[beyond:-beyond, beyond:-beyond].copy(), grid, spline)
 

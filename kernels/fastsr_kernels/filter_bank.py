@@ -44,7 +44,6 @@ ROUTES = np.array(
     )
 )
 _STARTS = np.searchsorted(ROUTES[:, 0], np.arange(14))
-_BAND = 128
 
 
 @kernel
@@ -56,10 +55,10 @@ def build_stencil(
     hidden: ndarray,  # (18, 16): from 1, the coverage, the wide and the near energies
     weights: ndarray,  # (25, 8): from 1, the near energies and the hidden units, to log weights
     couplings: ndarray,  # (25, 8): from weights to PAIRS
+    bands: int,  # of rows
     out: ndarray,  # (13, H, W)
 ) -> None:
     height = len(coverage)
-    bands = 2 * max(height // (2 * _BAND), 1)
     for band in prange(bands):
         top, bottom = np.int64(band) * height // bands, (np.int64(band) + 1) * height // bands
         _build_band(image, coverage, analysis, floors, hidden, weights, couplings, top, bottom, out)

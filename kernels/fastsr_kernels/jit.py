@@ -81,6 +81,11 @@ def owns_the_cores() -> bool:
     return not _HELD_BACK.get() and may_start_threads()
 
 
+def sharers() -> int:
+    """How many threads a kernel that is called here will run on."""
+    return thread_count() if owns_the_cores() else 1
+
+
 def may_start_threads() -> bool:
     """False where the caller is itself one of several workers."""
     return (

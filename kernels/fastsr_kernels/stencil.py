@@ -22,32 +22,32 @@ from fastsr_kernels.simd import (
 )
 
 OFFSETS = tuple((down, right) for down in range(3) for right in range(-2, 3) if (down, right) >= (0, 0))
-_BAND = 96  # rows
 _AHEAD = 12 * LANES  # of the pixel in hand, where weights are prefetched
 
 
 @kernel
-def apply_stencil(stencil: ndarray, factors: ndarray, images: ndarray, add: bool, out: ndarray) -> float:
-    """out[c] (+)= factors[c] * stencil @ images[c]. Returns the dot product of `images` and `out`."""
+def apply_stencil(stencil: ndarray, factors: ndarray, images: ndarray, add: bool, bands: int, out: ndarray) -> float:
+    """out[c] (+)= factors[c] * stencil @ images[c], in `bands` of rows. Returns `images` dot `out`."""
     height = images.shape[1]
-    dots = np.empty(2 * max(height // (2 * _BAND), 1))
-    for band in prange(len(dots)):
-        top, bottom = np.int64(band) * height // len(dots), (np.int64(band) + 1) * height // len(dots)
-        dots[band] = _apply_band(stencil, factors, images, add, out, top, bottom)
+    dots = np.empty(height)
+    for band in prange(bands):
+        top, bottom = np.int64(band) * height // bands, (np.int64(band) + 1) * height // bands
+        _apply_band(stencil, factors, images, add, out, dots, top, bottom)
     return total(dots)
 
 
 @helper
 def _apply_band(
-    stencil: ndarray, factors: ndarray, images: ndarray, add: bool, out: ndarray, top: int, bottom: int
-) -> float:
+    stencil: ndarray, factors: ndarray, images: ndarray, add: bool, out: ndarray, dots: ndarray, top: int, bottom: int
+) -> None:
     """Each weight is read once: it takes from a later pixel, and gives to it. `owed` holds the next two rows' dues."""
     channels, _, width = images.shape
-    owed, dot = scratch((channels, 2, (width // LANES + 2) * LANES)), 0.0
+    owed = scratch((channels, 2, (width // LANES + 2) * LANES))
     for i in range(top - 2, bottom):
         for c in range(channels):
-            dot += _apply_line(stencil, factors[c], images, add, out, owed, c, i, i if i >= top else -1)
-    return dot
+            dot = _apply_line(stencil, factors[c], images, add, out, owed, c, i, i if i >= top else -1)
+            if i >= top:
+                dots[i] = dots[i] + dot if c else dot
 
 
 @helper
@@ -101,4 +101,4 @@ def _apply_line(
         store(owed, (c, 0, j), load(owed, (c, 1, j)) + first)
         store(owed, (c, 1, j), second)
         x0, x, below0, below, lower0, lower, far0, near0, due0 = x, x1, below, below1, lower, lower1, far, near, due
-    return lane_sum(dot) if row >= 0 else 0.0
+    return lane_sum(dot)

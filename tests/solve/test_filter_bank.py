@@ -56,6 +56,13 @@ def test_the_stencil_is_the_weighted_sum_of_squared_responses(stage, shape):
         assert x.ravel() @ form @ x.ravel() == pytest.approx(expected, rel=0.03)
 
 
+def test_the_bands_of_many_threads_join_up(monkeypatch):
+    image = shapes()
+    expected = PRIOR.stencil(image, 0, even(image))
+    monkeypatch.setattr("fastsr.solve.priors.filter_bank.sharers", lambda: 64)
+    np.testing.assert_array_equal(PRIOR.stencil(image, 0, even(image)), expected)
+
+
 @pytest.mark.parametrize("contrast", [0, 1, 1e4])
 @pytest.mark.parametrize("prior", [PRIOR, FilterBank(1, 0.01, 6, 8), FilterBank(30, 200, 0.2, 1)])
 def test_the_stencil_is_positive_semi_definite_and_keeps_flux(prior, contrast):

@@ -34,7 +34,7 @@ def finite_differences(function, image):
 
 def times(stencil, factors, image):
     out = np.empty_like(image)
-    apply_stencil(stencil, factors, image, False, out)
+    apply_stencil(stencil, factors, image, False, 3, out)
     return out
 
 

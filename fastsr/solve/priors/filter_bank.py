@@ -15,6 +15,7 @@ from numpy import ndarray
 from fastsr.model.arrays import aligned
 from fastsr.solve.cg import Symmetric
 from fastsr_kernels.filter_bank import PAIRS, build_stencil
+from fastsr_kernels.jit import sharers
 from fastsr_kernels.preconditioner import precondition, weigh_bands
 
 PARAMETERS = Path(__file__).with_suffix(".npz")
@@ -41,7 +42,7 @@ class FilterBank:
     def stencil(self, image: ndarray, round: int, coverage: ndarray) -> ndarray:
         """The prior's (13, H, W) quadratic form around the (C, H, W) `image`; `coverage` is A' W A 1."""
         out = aligned((13, *coverage.shape))
-        build_stencil(image, coverage, *_network(self, round), out)
+        build_stencil(image, coverage, *_network(self, min(round, len(STEPS) - 1)), sharers(), out)
         return out
 
     def preconditioner(self, stencil: ndarray, factors: ndarray, round: int, coverage: ndarray) -> Symmetric:
@@ -67,14 +68,14 @@ class FilterBank:
         return _by_round(self.density, self.blur, self.scale)[min(round, len(STEPS) - 1)]
 
 
-@lru_cache(16)  # every tile asks for the same
+@lru_cache(1)  # every tile asks for the same
 def _by_round(density: float, blur: float, scale: float) -> list[dict[str, ndarray]]:
     terms = conditions(density, blur, scale)
     tables = {name: np.einsum("rt,t...->r...", terms, table, order="C") for name, table in _tables().items()}
     return [{name: table[n] for name, table in tables.items()} for n in range(len(STEPS))]
 
 
-@lru_cache(64)
+@lru_cache(len(STEPS))
 def _network(prior: FilterBank, round: int) -> tuple[ndarray, ...]:
     """A round's parameters as `build_stencil` takes them."""
     fitted = prior._fitted(round)

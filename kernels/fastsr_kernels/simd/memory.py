@@ -29,6 +29,8 @@ from fastsr_kernels.simd.vector import (
     members,
 )
 
+_VOID = ir.VoidType()
+
 
 class _Place:
     """Where `count` vectors lie, from the arguments `(array, index)` of a call."""
@@ -71,9 +73,7 @@ class _Place:
                     builder.store(value, address, align=4)
             with edge:
                 for n, (address, value) in enumerate(zip(self._vectors(), values, strict=True)):
-                    call(
-                        builder, f"llvm.masked.store.{SUFFIX}.p0", ir.VoidType(), value, address, INT(4), self._mask(n)
-                    )
+                    call(builder, f"llvm.masked.store.{SUFFIX}.p0", _VOID, value, address, INT(4), self._mask(n))
 
     def _vectors(self) -> list[Any]:
         return [self._builder.bitcast(address, FLOATS.as_pointer()) for address in self.addresses]
@@ -94,9 +94,8 @@ def _fits(builder: Any, start: Any, length: int, size: Any) -> Any:
 
 
 def _prefetch(builder: Any, address: Any) -> None:
-    call(
-        builder, "llvm.prefetch.p0", ir.VoidType(), builder.bitcast(address, cgutils.voidptr_t), INT(0), INT(3), INT(1)
-    )
+    reading, nearest_cache, data = INT(0), INT(3), INT(1)
+    call(builder, "llvm.prefetch.p0", _VOID, builder.bitcast(address, cgutils.voidptr_t), reading, nearest_cache, data)
 
 
 def _loader(is_stack: bool) -> Callable[..., Any]:
@@ -154,10 +153,8 @@ def scratch(_: Any, shape: Any) -> Any:
         memory = context.nrt.meminfo_alloc_aligned(builder, strides[0], 4 * LANES)
         data = context.nrt.meminfo_data(builder, memory)
         cgutils.memset(builder, data, strides[0], 0)
-        array, floats = (
-            context.make_array(returns)(context, builder),
-            builder.bitcast(data, ir.FloatType().as_pointer()),
-        )
+        array = context.make_array(returns)(context, builder)
+        floats = builder.bitcast(data, ir.FloatType().as_pointer())
         return populate_array(array, floats, sizes, strides[1:], LONG(4), memory)._getvalue()
 
     return returns(shape), generate
