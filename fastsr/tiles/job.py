@@ -1,5 +1,6 @@
 """The work on one tile, from the frames to finished pixels. Every executor runs this."""
 
+import math
 import os
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +10,9 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr.errors import InputError
+from fastsr.estimate.pyramid import dilated
 from fastsr.io import Metadata, Sink
+from fastsr.model.sampler import Sampler
 from fastsr.scene.request import Request
 from fastsr.scene.scene import Scene
 from fastsr.solve.problem import Method, Problem, Solution
@@ -43,10 +46,27 @@ class Job:
         solution = self.solve(tile)
         findings = Findings.of(tile, solution, weight_step(self.scene))
         pixels = self.pixels(tile.cropped(solution.image))
+        if self.metadata.nodata is not None:
+            _mark(pixels, tile.cropped(_unseen(solution.problem))[0], self.metadata.nodata)
         if sink is None:
             return findings, pixels
         sink.write(tile.top, tile.left, pixels, findings.to_bytes() if sink.resumes else b"")
         return findings, None
+
+
+def _unseen(problem: Problem) -> ndarray:
+    """(1, H, W): the pixels with no valid sample within half a low-res pixel or so."""
+    burst, grid = problem.burst, problem.grid
+    sampler = Sampler(grid.matrix @ burst.motion.maps, burst.motion.flow, burst.frame_shape, grid.shape, 0.5)
+    return dilated(sampler.spread(burst.valid[None]), math.ceil(max(grid.scale) / 2) - 1) <= 0
+
+
+def _mark(pixels: ndarray, unseen: ndarray, nodata: float) -> None:
+    """Give the file's no-data value to the unseen pixels, and to no others."""
+    marker = cast(np.full((1, 1, 1), nodata), pixels.dtype)[0, 0, 0]
+    if pixels.dtype.kind != "f":
+        pixels[pixels == marker] = marker - 1 if marker > 0 else marker + 1
+    pixels[unseen] = marker
 
 
 def cast(values: ndarray, dtype: np.dtype) -> ndarray:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import tifffile
 
 import fastsr
 from tests.pictures import gain, photograph, psnr, texture
@@ -57,3 +58,14 @@ def test_every_channel_is_sharpened(channels):
     image = fastsr.super_resolve(burst.frames, psf=burst.psf).image
     assert image.shape == burst.truth.shape
     assert min(gain(image, burst, np.s_[..., c]) for c in range(channels)) > 5
+
+
+@pytest.mark.parametrize(("scale", "dtype", "nodata"), [(2, "uint16", 0), (3, "uint8", 255), (6, "float32", -9999)])
+def test_what_no_geotiff_saw_stays_no_data(scale, dtype, nodata, tmp_path):
+    frames = fastsr.simulate(photograph(), 2, 6, noise=2).frames.clip(1, 254).astype(dtype)
+    frames[:, :, :20] = frames[1:, 30:40, 40:50] = nodata
+    for k, frame in enumerate(frames):
+        tifffile.imwrite(tmp_path / f"{k}.tif", frame, extratags=[(42113, "s", 0, str(nodata))])
+    image = fastsr.super_resolve(tmp_path, scale).image
+    assert (image[:, : 16 * scale] == nodata).all()
+    assert (image[:, 20 * scale :] != nodata).all()
