@@ -3,7 +3,7 @@
 import numpy as np
 from numpy import ndarray
 
-from fastsr.estimate.pyramid import BOX, averaged
+from fastsr.model.filters import BOX, averaged
 from fastsr.scene.burst import Burst, mixed
 
 

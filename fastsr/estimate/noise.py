@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy import ndarray
 
-from fastsr.estimate.pyramid import TENT, averaged
+from fastsr.model.filters import TENT, averaged
 from fastsr.scene.burst import Burst
 from fastsr_kernels.align import DD, EE, LEVEL, ONE, RR
 

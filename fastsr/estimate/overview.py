@@ -7,7 +7,8 @@ from numpy import ndarray
 
 from fastsr.errors import InputError
 from fastsr.estimate.defects import fixed_spikes
-from fastsr.estimate.pyramid import BELL, BOX, Level, averaged
+from fastsr.estimate.pyramid import Level
+from fastsr.model.filters import BELL, BOX, averaged
 from fastsr.model.geometry import shifting, zooming
 from fastsr.scene.burst import mixed
 from fastsr.scene.reader import Exposure, read_planes

@@ -8,8 +8,8 @@ from numpy import ndarray
 
 from fastsr.estimate.motion.flow import detailed
 from fastsr.estimate.noise import ShotNoise
-from fastsr.estimate.pyramid import resample
 from fastsr.model.blur import width
+from fastsr.model.filters import resample
 from fastsr.model.geometry import NO_FLOW, Grid, Motion, Shape, project, shifting
 from fastsr.scene.burst import Burst, Mosaic, mixed, mosaic_sites
 from fastsr.scene.reader import Exposure, read_planes

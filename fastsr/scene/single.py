@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy import ndarray
 
-from fastsr.estimate.pyramid import TENT, averaged, inpainted
+from fastsr.model.filters import TENT, averaged, inpainted
 from fastsr.scene.burst import Burst
 from fastsr.scene.scene import Scene
 

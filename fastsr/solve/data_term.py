@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy import ndarray
 
-from fastsr.estimate.pyramid import inpainted
+from fastsr.model.filters import inpainted
 from fastsr.model.operator import Operator
 from fastsr.scene.burst import Burst, mixed
 from fastsr.solve.cg import Symmetric, conjugate_gradients, jacobi

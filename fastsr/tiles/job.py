@@ -10,8 +10,8 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr.errors import InputError
-from fastsr.estimate.pyramid import dilated
 from fastsr.io import Metadata, Sink
+from fastsr.model.filters import dilated
 from fastsr.model.sampler import Sampler
 from fastsr.scene.request import Request
 from fastsr.scene.scene import Scene

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 from numpy import ndarray
 
-from fastsr.estimate.pyramid import resample
 from fastsr.model.blur import Blur, smooth
+from fastsr.model.filters import resample
 from fastsr.model.geometry import NO_FLOW, Grid, project
 from fastsr.model.sampler import Sampler
 from fastsr.scene.burst import mixed

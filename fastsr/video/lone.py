@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from numpy import ndarray
 
-from fastsr.estimate.pyramid import resample
 from fastsr.model.blur import smooth, width
+from fastsr.model.filters import resample
 from fastsr.model.geometry import project
 from fastsr.model.operator import Operator, margin_for
 from fastsr.scene.burst import mixed

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from fastsr.estimate.pyramid import dilated, eroded, inpainted
+from fastsr.model.filters import dilated, eroded, inpainted
 from fastsr_kernels import pixels
 from fastsr_kernels.jit import kernel
 from fastsr_kernels.simd import load_span, load_stack, store, store_stack

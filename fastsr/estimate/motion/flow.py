@@ -6,7 +6,8 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr.estimate.motion.alignment import Alignment, Comparison, against_frame, at_rest
-from fastsr.estimate.pyramid import BOX, Level, averaged, resample
+from fastsr.estimate.pyramid import Level
+from fastsr.model.filters import BOX, averaged, resample
 from fastsr.model.geometry import Motion, shifting, zooming
 from fastsr.model.operator import Operator
 from fastsr.scene.burst import Burst

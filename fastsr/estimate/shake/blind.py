@@ -9,10 +9,10 @@ from numpy import ndarray
 from scipy import fft
 
 from fastsr.estimate.motion.flow import luma_level
-from fastsr.estimate.pyramid import TENT, averaged
 from fastsr.estimate.shake.kernel_fit import least_kernels, slope_power
 from fastsr.estimate.shake.paths import pruned
 from fastsr.model.blur import gaussian_taps, smooth
+from fastsr.model.filters import TENT, averaged
 from fastsr.model.geometry import Grid
 from fastsr.model.shake import ShakenSampler, deltas, resized
 from fastsr.scene.scene import Scene

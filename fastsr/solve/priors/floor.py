@@ -3,7 +3,7 @@
 import numpy as np
 from numpy import ndarray
 
-from fastsr.estimate.pyramid import dilated, eroded
+from fastsr.model.filters import dilated, eroded
 from fastsr.scene.burst import mixed
 from fastsr.scene.scene import Scene
 

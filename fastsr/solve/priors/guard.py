@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numpy import ndarray
 
-from fastsr.estimate.pyramid import dilated
 from fastsr.model.blur import gaussian_taps, smooth
+from fastsr.model.filters import dilated
 from fastsr.scene.scene import Scene
 from fastsr_kernels.membrane import add_membrane
 

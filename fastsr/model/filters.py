@@ -1,0 +1,54 @@
+"""Small filters on stacks of images, whose pixels may have weights."""
+
+import numpy as np
+from numpy import ndarray
+
+from fastsr.model.geometry import NO_FLOW, Shape
+from fastsr_kernels import morphology, pyramid, sampling
+
+BOX = np.array([0, 1, 1, 0], np.float32) / 2
+BELL = np.array([1, 3, 3, 1], np.float32) / 8
+TENT = np.array([1, 2, 1, 0], np.float32) / 4
+
+
+def averaged(values: ndarray, weights: ndarray, taps: ndarray, step: int = 1) -> tuple[ndarray, ndarray]:
+    """Weighted local means of an (N, h, w) stack, and their weights. A step of 2 halves the size, rounding up."""
+    means = np.empty((len(values), *(-(-size // step) for size in values.shape[1:])), np.float32)
+    totals = np.empty_like(means[: len(weights)])
+    pyramid.average(values, weights, taps, step, means, totals)
+    return means, totals
+
+
+def eroded(images: ndarray, radius: int, sign: float = 1.0) -> ndarray:
+    """The least value within a square."""
+    out = np.empty_like(images)
+    morphology.erode(images, radius, sign, out)
+    return out
+
+
+def dilated(images: ndarray, radius: int) -> ndarray:
+    return eroded(images, radius, -1.0)
+
+
+def resample(images: ndarray, maps: ndarray, shape: Shape) -> ndarray:
+    """Smoothly read each of N stacks (N, C, H, W) at `maps[n] @ pixel`, repeating their edges."""
+    padded = _padded(images)
+    maps = np.broadcast_to(maps, (len(images), 3, 3)).astype(np.float32, order="C")
+    maps[:, :2] += maps[:, 2:]
+    out = np.empty((*images.shape[:2], 1, *shape), np.float32)
+    for n in range(len(images)):
+        sampling.sample(padded[n], maps[n : n + 1], NO_FLOW, -0.5, out[n])
+    return out[:, :, 0]
+
+
+def inpainted(values: ndarray, weights: ndarray, enough: float) -> ndarray:
+    """(C, H, W) `values`, blended in place into their surroundings where `weights` (C or 1) fall short of `enough`."""
+    if weights.min() < enough and values.shape[1:] != (1, 1):
+        pyramid.fill(_padded(inpainted(*averaged(values, weights, BELL, 2), enough / 16)), weights, enough, values)
+    return values
+
+
+def _padded(images: ndarray) -> ndarray:
+    """With their edges repeated once."""
+    images = np.concatenate([images[..., :1, :], images, images[..., -1:, :]], -2)
+    return np.concatenate([images[..., :1], images, images[..., -1:]], -1)
