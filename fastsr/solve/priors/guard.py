@@ -16,7 +16,7 @@ _BESIDE = 1.5  # low-res pixels from a blown highlight, in which its cut edge wo
 # Times the weight that Wiener's filter would give the scene's `edge_error`. Flow is refined after that is measured.
 _USUALLY, _BY_HIGHLIGHTS, _AMONG_STARS = 0.15, 0.6, 4
 _CHANCE = 0.001  # of that error is left by motion that is refined later
-_DAZZLING = (100, 400)  # contrast over noise, through which lights on a dark ground come to show every error
+_DAZZLING = (200, 400)  # contrast over noise, through which lights on a dark ground come to show every error
 
 
 class Guard:
