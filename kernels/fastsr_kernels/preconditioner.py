@@ -4,7 +4,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr_kernels.jit import helper, kernel, prange, total
-from fastsr_kernels.simd import LANES, Vector, lane_sum, load, scratch, splat, store
+from fastsr_kernels.simd import LANES, Vector, lane_sum, load, scratch, slide, splat, store
 
 _BAND = 32
 
@@ -40,25 +40,27 @@ def _precondition_band(flat: ndarray, sharp: ndarray, residual: ndarray, top: in
     dot = 0.0
     for c in range(channels):
         for i in range(top - 2, min(top + _BAND, height)):
+            before, here = splat(0), _down(residual, c, i, i + 1, i + 2, 0)
             for j in range(0, width, LANES):
-                detail = _high_pass(residual, c, i, i + 1, i + 2, j)
+                after = _down(residual, c, i, i + 1, i + 2, j + LANES)
+                detail = load(residual, (c, i + 1, j)) - _across(before, here, after)
                 store(boosted, (0, (i + 1) & 3, j), load(sharp, (c, i + 1, j)) * detail)
-            line = splat(0)
+                before, here = here, after
+            line, before, here = splat(0), splat(0), _down(boosted, 0, (i - 1) & 3, i & 3, (i + 1) & 3, 0)
             for j in range(0, width if i >= top else 0, LANES):
-                here = load(residual, (c, i, j))
-                result = load(flat, (c, i, j)) * here + _high_pass(boosted, 0, (i - 1) & 3, i & 3, (i + 1) & 3, j)
+                after, own = _down(boosted, 0, (i - 1) & 3, i & 3, (i + 1) & 3, j + LANES), load(residual, (c, i, j))
+                result = load(flat, (c, i, j)) * own + load(boosted, (0, i & 3, j)) - _across(before, here, after)
                 store(out, (c, i, j), result)
-                line += result * here
+                line, before, here = line + result * own, here, after
             dot += lane_sum(line)
     return dot
 
 
 @helper
-def _high_pass(planes: ndarray, c: int, above: int, i: int, below: int, j: int) -> Vector:
-    smooth = _across(planes, c, above, j) + 2 * _across(planes, c, i, j) + _across(planes, c, below, j)
-    return load(planes, (c, i, j)) - smooth * (1 / 16)
+def _down(planes: ndarray, c: int, above: int, i: int, below: int, j: int) -> Vector:
+    return load(planes, (c, above, j)) + 2 * load(planes, (c, i, j)) + load(planes, (c, below, j))
 
 
 @helper
-def _across(planes: ndarray, c: int, i: int, j: int) -> Vector:
-    return load(planes, (c, i, j - 1)) + 2 * load(planes, (c, i, j)) + load(planes, (c, i, j + 1))
+def _across(before: Vector, here: Vector, after: Vector) -> Vector:
+    return (slide(before, here, 15) + 2 * here + slide(here, after, 1)) * (1 / 16)
