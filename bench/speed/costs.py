@@ -27,6 +27,7 @@ COSTS = {
     "stencil.apply_stencil": lambda a: (_plane(a.out), (52 + a.add) * len(a.out), a.add * a.out.nbytes),
     "filter_bank.build_stencil": lambda a: (_plane(a.out), 96 * len(a.image) + _NETWORK, 0),
     "preconditioner.precondition": lambda a: (_plane(a.out), 33 * len(a.out), 0),
+    "cg.advance": lambda a: (_plane(a.x), 4 * len(a.x), 2 * a.x.nbytes),
     "cg.combine": lambda a: (_plane(a.y), 3 * len(a.y), a.y.nbytes),
     "blur.separable": lambda a: (a.out.size, 2 * (len(a.down) + len(a.across)), 0),
     "sampling.sample": lambda a: (a.out.size, _PLACE + 21, 0),

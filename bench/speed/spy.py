@@ -40,7 +40,10 @@ def profile(work, is_wanted, repeats=2):
     """Of the quickest run: its seconds, and a Counter of those spent in each wanted function."""
 
     def once():
-        spent = Counter()
-        return watch(work, is_wanted, lambda function, _, taken: spent.update({name_of(function): taken})), spent
+        calls, spent = [], Counter()  # they are summed afterwards, or that would count as time outside them
+        in_all = watch(work, is_wanted, lambda function, _, taken: calls.append((function, taken)))
+        for function, taken in calls:
+            spent[name_of(function)] += taken
+        return in_all, spent
 
     return min((once() for _ in range(repeats)), key=lambda run: run[0])

@@ -62,9 +62,9 @@ class Blur:
         self._first: Shape = (-((self.taps.shape[0] - 1) // 2), -((self.taps.shape[1] - 1) // 2))
         self.radius = max(self.taps.shape) // 2
 
-    def apply(self, images: ndarray, transposed: bool = False) -> ndarray:
+    def apply(self, images: ndarray, transposed: bool = False, out: ndarray | None = None) -> ndarray:
         """On (C, H, W) images."""
-        out = aligned(images.shape)
+        out = aligned(images.shape) if out is None else out
         if self._lines is None:
             taps, offsets = self._sparse
             blur.sparse(images, taps, -offsets if transposed else offsets, out)

@@ -108,9 +108,9 @@ def _normal(group: Group, weights: ndarray) -> Callable[[ndarray], ndarray]:
     stencil, ones = sampler.fold(weights), np.ones(MAX_CHANNELS, np.float32)
 
     def apply(images: ndarray) -> ndarray:
-        out = aligned(images.shape)
-        apply_stencil(stencil, ones, blur.apply(images), False, sharers(), out)
-        return blur.apply(out, transposed=True)
+        blurred, folded = blur.apply(images), aligned(images.shape)
+        apply_stencil(stencil, ones, blurred, False, sharers(), folded)
+        return blur.apply(folded, transposed=True, out=blurred)
 
     return apply
 

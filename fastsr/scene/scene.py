@@ -116,9 +116,11 @@ class Scene:
 
     def to_input_units(self, image: ndarray) -> ndarray:
         """(C, H, W) planes to (H, W, C) channels."""
-        channels = mixed(self.basis.T, np.ascontiguousarray(image)) if len(image) > 1 else image
+        channels = mixed(self.basis.T, np.ascontiguousarray(image)) if len(image) > 1 else image.copy()
         exact = np.result_type(self.request.frames.dtype, np.float32).type
-        values = np.clip(channels, *self.limits, dtype=exact)
+        values = channels.astype(exact, copy=False)
+        if np.isfinite(self.limits).any():
+            values.clip(*self.limits, out=values)
         values *= exact(self.exposure.unit)
         values += exact(self.exposure.zero)
         return np.moveaxis(values, 0, -1)

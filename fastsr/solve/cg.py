@@ -5,7 +5,7 @@ from collections.abc import Callable
 from numpy import ndarray
 
 from fastsr.model.arrays import aligned
-from fastsr_kernels.cg import combine, divide
+from fastsr_kernels.cg import advance, combine, divide
 
 Symmetric = Callable[[ndarray], tuple[ndarray, float]]  # a positive definite A, as v -> (A v, v' A v)
 
@@ -26,11 +26,10 @@ def conjugate_gradients(
         if not (norm > 1e-30 and curvature > 0):
             break
         step = norm / curvature
-        combine(step, direction, 1.0, x)
+        advance(step, direction, applied, x, residual)
         fallen += step * norm / x.size
         if not left or step * norm < tolerance * x.size:
             break
-        combine(-step, applied, 1.0, residual)
         previous, (descent, norm) = norm, preconditioner(residual)
         combine(1.0, descent, norm / previous, direction)
     return fallen

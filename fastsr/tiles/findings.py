@@ -14,6 +14,7 @@ from fastsr.scene.measured import MeasuredMotion
 from fastsr.scene.scene import Flow, Scene
 from fastsr.solve.problem import Solution
 from fastsr.tiles.tiling import Tile
+from fastsr_kernels.posterior import in_255ths
 
 _KEPT_SAMPLES = 1 << 23  # past this, only every few rows and columns of the weights are kept
 
@@ -36,12 +37,11 @@ class Findings:
     @classmethod
     def of(cls, tile: Tile, solution: Solution, step: int) -> "Findings":
         burst = solution.problem.burst
-        ratios = burst.valid[:, ::step, ::step] * np.float32(1 / 255.5) + np.float32(1e-30)
-        posteriors = (
-            np.divide(solution.weights[:, ::step, ::step], ratios, out=ratios).clip(0, 255, ratios).astype(np.uint8)
-        )
+        weights, valid = (np.ascontiguousarray(each[:, ::step, ::step]) for each in (solution.weights, burst.valid))
+        ratios = np.empty_like(valid)
+        in_255ths(weights, valid, ratios)
         motion = burst.motion if step == 1 else Motion(burst.motion.maps)
-        return cls(tile, burst.origins, motion, posteriors, solution.changes)
+        return cls(tile, burst.origins, motion, ratios.astype(np.uint8), solution.changes)
 
     def to_bytes(self) -> bytes:
         file = io.BytesIO()

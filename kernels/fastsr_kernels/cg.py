@@ -14,6 +14,14 @@ def combine(a: float, x: ndarray, b: float, y: ndarray) -> None:
         _combine_lines(a, x, b, y, np.int64(i))
 
 
+@kernel
+def advance(step: float, direction: ndarray, applied: ndarray, x: ndarray, residual: ndarray) -> None:
+    """x += step * direction, and residual -= step * applied."""
+    for i in prange(x.shape[1]):
+        _combine_lines(step, direction, 1.0, x, np.int64(i))
+        _combine_lines(-step, applied, 1.0, residual, np.int64(i))
+
+
 @helper
 def _combine_lines(a: float, x: ndarray, b: float, y: ndarray, i: int) -> None:
     for c in range(len(y)):

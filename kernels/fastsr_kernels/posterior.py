@@ -4,7 +4,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr_kernels.jit import helper, kernel, prange
-from fastsr_kernels.simd import HUGE, LANES, Vector, load, maximum, splat, store
+from fastsr_kernels.simd import HUGE, LANES, Vector, load, maximum, minimum, splat, store
 
 UNJUDGED = 0.01  # samples of less weight, such as clipped ones, say nothing about their neighbours
 
@@ -88,3 +88,13 @@ def _judge_frame(
             store(
                 out, (k, i, j), load(valid, (k, i, j)) * maximum(1 / (1 + pooled * pooled) - cut, 0) * (1 / (1 - cut))
             )
+
+
+@kernel
+def in_255ths(weights: ndarray, valid: ndarray, out: ndarray) -> None:
+    """The chances that (N, h, w) `weights` were made of, ready to be cut down to bytes."""
+    for k in range(len(out)):
+        for i in range(out.shape[1]):
+            for j in range(0, out.shape[2], LANES):
+                at = k, i, j
+                store(out, at, minimum(255.5 * load(weights, at) / (load(valid, at) + 1e-30), 255))
