@@ -85,4 +85,4 @@ def _second_looks(problem: Problem, weights: ndarray) -> tuple[int, ...]:
     """The rounds before which the samples, and any flow, are judged again."""
     if problem.scene.flow:
         return 1, 2, 3
-    return () if np.einsum("nij->", weights) >= _CLEAN * np.einsum("nij->", problem.burst.valid) else (1, 2)
+    return () if weights[:, ::4].sum() >= _CLEAN * problem.burst.valid[:, ::4].sum() else (1, 2)
