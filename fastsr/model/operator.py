@@ -137,7 +137,7 @@ def _share_blurs(
 
 
 def _blur_alike(psf: ndarray, turns: ndarray, turn: ndarray) -> ndarray:
-    spread = covariance(psf)
+    spread = covariance(np.abs(psf))  # a sharpening kernel has no positive variance of its own
     change = turns @ spread @ np.swapaxes(turns, 1, 2) - turn @ spread @ turn.T
     lopsided = np.abs(psf - psf[::-1, ::-1]).sum()
     same_moments = np.abs(change).max((1, 2)) <= 0.08 * np.trace(turn @ spread @ turn.T) + 0.02

@@ -217,3 +217,9 @@ def test_a_wrong_shape_is_refused():
         model.forward(np.zeros((9, 12)))
     with pytest.raises(fastsr.InputError, match=r"takes \(1, 9, 12\)"):
         model.adjoint(np.zeros((9, 12)))
+
+
+def test_frames_that_hardly_turn_share_a_sharpening_blur():
+    taps = np.array([-0.1, -0.1, 0.35, 0.7, 0.35, -0.1, -0.1])
+    motion = checks.known_motion([about_the_middle((20, 20), degrees, 1.01) for degrees in (-1, 0, 1)], None, (20, 20))
+    assert len(Operator(motion, (20, 20), Grid.over((0, 0, 20, 20), (2, 2)), [np.outer(taps, taps)] * 3).groups) == 1
