@@ -8,7 +8,6 @@ from numpy import ndarray
 
 from fastsr.estimate.motion.flow import detailed
 from fastsr.estimate.noise import ShotNoise
-from fastsr.model.blur import width
 from fastsr.model.filters import resample
 from fastsr.model.geometry import NO_FLOW, Grid, Motion, Shape, project, shifting
 from fastsr.scene.burst import Burst, Mosaic, mixed, mosaic_sites
@@ -75,10 +74,10 @@ class Scene:
 
     @cached_property
     def blur(self) -> float:
-        """A sigma in output pixels. Where frames differ, that of the Gaussian which passes as much power as they do."""
-        if all(psf is self.psf for psf in self.psfs):
-            return width(self.psf)
-        power = np.average([np.vdot(psf, psf) for psf in self.psfs], weights=self.exposure.trust)
+        """In output pixels, the sigma of the Gaussian which passes as much power. A halo hardly changes it."""
+        power = np.vdot(self.psf, self.psf)
+        if any(psf is not self.psf for psf in self.psfs):
+            power = np.average([np.vdot(psf, psf) for psf in self.psfs], weights=self.exposure.trust)
         return float((4 * np.pi * power) ** -0.5)
 
     def only(self, frames: list[int]) -> "Scene":
