@@ -1,126 +1,128 @@
-"""Fit the regressions behind the blind PSF and the transfer curve: python -m bench.fit_optics ROOT
+"""Fit the regressions behind the blind PSF and the transfer curve: python -m bench.fit_optics FOLDER
 
-Refit when the pilot solve or the evidence changes; it takes about a quarter of an hour. The photographs listed in
-optics_photos.txt are in Debian 12's opencv-doc, mate-backgrounds, plasma-workspace-wallpapers and
-lomiri-wallpapers-16.04 packages. ROOT is / where these are installed, or the folder they were unpacked into.
+FOLDER holds what `bench.optics_examples` made. Refit when the pilot solve or the evidence changes. Needs PyTorch.
 """
 
 import argparse
+import pickle
 from pathlib import Path
 
 import numpy as np
-from scipy.special import expit
+import torch
 
-from bench.optics_examples import LOG_WIDTHS, example, training_scenes
-from fastsr.estimate.optics.camera import LEVEL_FEATURES
-from fastsr.estimate.optics.regression import regress, weights_path
+from bench.optics_losses import PROBES, crisp_scenes, optics_loss, transfer_loss, with_summaries
+from fastsr.estimate.optics.evidence import EDGES, PATCH, Features, gather_evidence
+from fastsr.estimate.optics.lens import ANSWERS
+from fastsr.estimate.optics.regression import conclude, describe, weights_path
 
-_SHAPES, _TRAITS, _HEADS, _VERDICTS = 24, 16, 3, 32
-_BATCH, _EDGES_SHOWN, _EPOCHS, _RATE, _DECAY = 32, 24, 50, 3e-3, 0.6
-_PULL = 0.5  # toward the best width, for where the loss is flat
-_FALSE_ALARM_COST = 5  # relative to a miss
-
-
-def gather(pool, count, rng):
-    examples = [found for n in range(count) if (found := example(pool[n % len(pool)], rng))]
-    return {key: np.array([each[key] for each in examples], np.float32) for key in examples[0]}
+_SHAPES, _TRAITS, _HEADS, _VERDICTS, _SECTORS = 96, 48, 4, 64, 32
+_BATCH, _EDGES_SHOWN, _RATE, _DECAY = 96, 40, 3e-3, 0.15
+_SCHOOLING = 0.55  # share of the steps that learn from guesses alone
 
 
-def fit_optics(data, rng):
-    """Minimise the decibels lost. Large losses are discounted, or scenes that mislead would set the answer."""
-    losses, step = data["losses"], LOG_WIDTHS[1] - LOG_WIDTHS[0]
-    slopes = np.diff(np.log1p(losses), axis=1) / step
-    best = LOG_WIDTHS[losses.argmin(1)]
-
-    def slope(batch, answers):
-        cell = np.clip((answers - LOG_WIDTHS[0]) // step, 0, slopes.shape[1] - 1).astype(int)
-        return slopes[batch, cell] + _PULL * (answers - best[batch])
-
-    return train(data["edges"][..., :-LEVEL_FEATURES], data["overall"], slope, best.mean(), rng)
-
-
-def fit_transfer(data, rng):
-    """Logistic regression, whose answer is positive only where the evidence outweighs a false alarm's cost."""
-    labels = data["in_linear_light"]
-    costs = np.where(labels, 1, _FALSE_ALARM_COST)
-    return train(
-        data["edges"], data["overall"], lambda batch, answers: costs[batch] * (expit(answers) - labels[batch]), -2, rng
-    )
+def load(folder, name):
+    """Each example's features and what is true of it, as tensors."""
+    rows = []
+    for path in sorted(folder.glob("*.pickle")):
+        for each in pickle.loads(path.read_bytes()):
+            evidence = gather_evidence(each["fused"], (each["scale"],) * 2, each["noise"], each["density"])
+            if evidence and (name == "optics" or each["range"]):
+                features = evidence.of_blur() if name == "optics" else evidence.of_curve(*each["range"])
+                known = {key: np.float32(each[key]) for key in ("scale", "in_linear_light")}
+                rows.append({key: np.float16(part) for key, part in features._asdict().items()} | each["bands"] | known)
+    return {key: torch.from_numpy(np.array([row.pop(key) for row in rows])) for key in list(rows[0])}
 
 
-def train(edges, overall, slope, start, rng):
-    """AdamW on whitened inputs. `slope(batch, answers)` is the loss's derivative."""
-    sample = edges[::8].reshape(-1, edges.shape[2])
-    spreads, axes = np.linalg.eigh(np.cov(sample.T))
-    centre, whiten = sample.mean(0), (axes / np.sqrt(spreads + 0.01)).astype(np.float32)
-    middle, spread = overall.mean(0), overall.std(0)
-    edges, overall = (edges - centre) @ whiten, (overall - middle) / spread
-
-    weights = _initial_weights(edges.shape[2], overall.shape[1], start, rng)
-    momenta, energies = ({name: np.zeros_like(weight) for name, weight in weights.items()} for _ in range(2))
-    steps = _EPOCHS * len(edges) // _BATCH
-    for step in range(steps):
-        batch = rng.integers(len(edges), size=_BATCH)
-        shown = edges[batch[:, None], rng.permutation(edges.shape[1])[:_EDGES_SHOWN]]
-        layers = regress(weights, shown, overall[batch])
-        rate = _RATE * min(step / 100, 1 - step / steps)
-        for name, gradient in gradients(weights, shown, layers, np.float32(slope(batch, layers.answer))).items():
-            momenta[name] += 0.1 * (gradient - momenta[name])
-            energies[name] += 0.01 * (gradient**2 - energies[name])
-            decay = _DECAY * weights[name] * (gradient.ndim == 2)
-            weights[name] -= rate * (momenta[name] / np.sqrt(energies[name] + 1e-12) + decay)
-
-    weights["shapes"] = whiten @ weights["shapes"]
-    weights["shapes_bias"] -= centre @ weights["shapes"]
-    weights["verdicts"][-len(middle) :] /= spread[:, None]
-    weights["verdicts_bias"] -= middle @ weights["verdicts"][-len(middle) :]
-    return weights
-
-
-def _initial_weights(edge_features, overall_features, start, rng):
+def initial_weights(data, answers):
     sizes = {
-        "shapes": (edge_features, _SHAPES),
+        "shapes": (data["edges"].shape[2], _SHAPES),
         "traits": (_SHAPES, _TRAITS),
-        "attention": (_TRAITS, _HEADS),
-        "verdicts": (_HEADS * _TRAITS + overall_features, _VERDICTS),
-        "answer": (_VERDICTS, 1),
+        "pooled": (_HEADS * _TRAITS, _VERDICTS),
+        "verdicts": (_VERDICTS, _VERDICTS),
+        "answers": (_VERDICTS, answers),
     }
-    weights = {name: rng.standard_normal(size, np.float32) / size[0] ** 0.5 for name, size in sizes.items()}
-    weights |= {f"{name}_bias": np.zeros(size[1], np.float32) for name, size in sizes.items() if name != "attention"}
-    weights["answer"] *= 0.1
-    weights["answer_bias"] += start
+    plain = {
+        "guesses": (_TRAITS, 2 * len(PROBES)),
+        "attention": (_TRAITS, _HEADS),
+        "overall": (data["overall"].shape[1], _VERDICTS),
+    }
+    if data["leanings"].numel():
+        sizes |= {"sectors": (_TRAITS, _SECTORS), "trust": (_VERDICTS, _SECTORS)}
+        plain |= {"shares": (1, _SECTORS), "leanings": (data["leanings"].shape[1], _SECTORS)}
+        plain |= {"context": (_VERDICTS, _SECTORS), "contrasts": (_SECTORS, _VERDICTS)}
+    weights = {name: torch.randn(size) / size[0] ** 0.5 for name, size in (sizes | plain).items()}
+    weights |= {f"{name}_bias": torch.zeros(size[1]) for name, size in sizes.items()}
+    weights["answers"] *= 0.1
+    weights["guesses"] *= 0.1
+    if "trust" in weights:
+        weights["trust"] *= 0.05
+        weights["compass"] = torch.cat([torch.eye(2), -torch.eye(2)])
     return weights
 
 
-def gradients(weights, edges, layers, slope):
-    """Backpropagation through `regress`."""
-    found = {}
+def standardiser(data):
+    """A function from weights for whitened features, which are quicker to fit, to weights for the features."""
+    sample = data["edges"][::16].float().flatten(0, 1)
+    spreads, axes = torch.linalg.eigh(torch.cov(sample.T))
+    centre, whiten = sample.mean(0), axes / (spreads + 0.002).sqrt()
+    middle, spread = data["overall"].float().mean(0), data["overall"].float().std(0)
 
-    def back(name, inputs, pull):
-        rows = pull.reshape(-1, pull.shape[-1])
-        found[name] = inputs.reshape(len(rows), -1).T @ rows
-        if f"{name}_bias" in weights:
-            found[f"{name}_bias"] = rows.sum(0)
-        return pull @ weights[name].T
+    def as_used(weights):
+        shapes, overall = whiten @ weights["shapes"], weights["overall"] / spread[:, None]
+        biases = {"shapes_bias": centre @ shapes, "pooled_bias": middle @ overall}
+        return weights | {"shapes": shapes, "overall": overall} | {key: weights[key] - biases[key] for key in biases}
 
-    pull = back("answer", layers.verdicts, slope[:, None]) * (layers.verdicts > 0)
-    pull = back("verdicts", layers.pooled, pull)[:, : _HEADS * _TRAITS].reshape(-1, _HEADS, _TRAITS)
-    gains = layers.traits @ pull.mT
-    interest = layers.attention * (gains - (layers.attention * gains).sum(1, keepdims=True))
-    pull = (layers.attention @ pull + back("attention", layers.traits, interest)) * (layers.traits > 0)
-    back("shapes", edges, back("traits", layers.shapes, pull) * (layers.shapes > 0))
-    return found
+    return as_used
+
+
+def mirrored(weights):
+    """As if each edge's two patches were flipped along it, which doubles the examples."""
+    rows = torch.arange(len(weights["shapes"]))
+    patches = rows[: 2 * PATCH[0] * PATCH[1]].reshape(2, *PATCH).flip(1).flatten()
+    return weights | {"shapes": weights["shapes"][torch.cat([patches, rows[len(patches) :]])]}
+
+
+def judged(weights, loss, batch, in_earnest=True):
+    traits = describe(weights, batch["edges"])
+    answers = conclude(weights, traits, Features(*map(batch.get, Features._fields)))
+    return loss(*answers, traits @ weights["guesses"], batch, in_earnest)
+
+
+def fit(data, loss, answers, epochs):
+    """By AdamW."""
+    torch.manual_seed(0)
+    torch.set_flush_denormal(True)
+    weights, as_used = initial_weights(data, answers), standardiser(data)
+    free = [each.requires_grad_() for name, each in weights.items() if name != "compass"]
+    groups = [
+        {"params": [each for each in free if each.ndim == rank], "weight_decay": decay}
+        for rank, decay in ((1, 0), (2, _DECAY))
+    ]
+    optimiser, count = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True), len(data["scale"])
+    steps = epochs * count // _BATCH
+    for step in range(steps):
+        chosen, shown = torch.randint(count, (_BATCH,)), torch.randperm(EDGES)[:_EDGES_SHOWN]
+        batch = {
+            key: (each[chosen[:, None], shown] if each.shape[1:2] == (EDGES,) else each[chosen]).float()
+            for key, each in data.items()
+        }
+        used = as_used(weights)
+        optimiser.zero_grad()
+        judged(mirrored(used) if step % 2 else used, loss, batch, step > _SCHOOLING * steps)[1].mean().backward()
+        torch.nn.utils.clip_grad_norm_(free, 1)
+        for group in optimiser.param_groups:
+            group["lr"] = _RATE * min(step / 200, 1 - step / steps)
+        optimiser.step()
+    return {name: each.detach().numpy().astype(np.float16) for name, each in as_used(weights).items()}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("root", type=Path)
-    parser.add_argument("--bursts", type=int, default=15000)
-    args = parser.parse_args()
-    rng = np.random.default_rng(0)
-    data = gather(training_scenes(args.root, rng), args.bursts, rng)
-    np.savez(weights_path("optics"), **fit_optics(data, rng))
-    np.savez(weights_path("transfer"), **fit_transfer(data, rng))
+    parser.add_argument("folder", type=Path)
+    folder = parser.parse_args().folder
+    optics = fit(crisp_scenes(with_summaries(load(folder, "optics"))), optics_loss, ANSWERS + 2 * len(PROBES), 70)
+    np.savez(weights_path("optics"), **optics)
+    np.savez(weights_path("transfer"), **fit(with_summaries(load(folder, "transfer")), transfer_loss, 1, 50))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,11 @@
-"""Random bursts as the survey sees them, each with what a wrong blur would cost: the data of `bench.fit_optics`."""
+"""Random bursts as the survey sees them, for `bench.fit_optics`: python -m bench.optics_examples ROOT FOLDER
 
+The photographs listed in optics_photos.txt are in Debian 12's opencv-doc, mate-backgrounds, plasma-workspace-wallpapers
+and lomiri-wallpapers-16.04 packages. ROOT is / where these are installed, or the folder they were unpacked into.
+"""
+
+import argparse
+import pickle
 from pathlib import Path
 from unittest import mock
 
@@ -8,124 +14,159 @@ from PIL import Image
 from scipy import fft, ndimage
 
 from bench import scenes
+from bench.optics_cameras import finished, log_uniform, random_finish, random_lens, recorded
 from fastsr.estimate import survey
-from fastsr.estimate.optics import measure
-from fastsr.estimate.optics.camera import PIXEL_VARIANCE, camera_psf, camera_taps, estimate_psf, with_levels
-from fastsr.estimate.optics.evidence import gather_evidence
+from fastsr.estimate.optics.measure import stored_range
 from fastsr.io import open_frames
 from fastsr.model.imaging import ImagingModel
 from fastsr.scene.request import Request
 from fastsr.srgb import to_linear, to_srgb
 
-LOG_WIDTHS = np.linspace(np.log(0.25), np.log(1.8), 40)  # of the whole blur, in low-res pixels
-_BANDS = 24
-_MODEL_ERROR = 2 / 255  # what a real solve gets wrong even with the right blur
+_PER_FILE, _RINGS, _SECTORS = 1000, 24, 4
 
 
 def training_scenes(root, rng):
-    """Photographs at several sizes, and drawn scenes. None of them is a scene of the quality benchmark."""
-    pool = [scenes.canvas(draw(seed)) for draw in (scenes.text, scenes.stars, scenes.leaves) for seed in range(1, 15)]
-    for name in Path(__file__).with_name("optics_photos.txt").read_text().split():
-        photo = Image.open(root / name).convert("L")
-        side = min(photo.size)
-        pool += [np.asarray(photo)] * (2 if side < 900 else 0)
-        for _ in range(4 if side < 900 else 6):
-            shrink = side / rng.uniform(290, np.clip(side / 1.2, 291, 900))
-            resampling = rng.choice([Image.LANCZOS, Image.LANCZOS, Image.BICUBIC, Image.BOX])
-            pool.append(np.asarray(photo.resize([round(length / shrink) for length in photo.size], resampling)))
-    return pool
+    """Lists of 8-bit pictures: a photograph at several sizes, or drawn scenes. None is in the quality benchmark."""
+    drawn = [
+        [scenes.canvas(draw(seed)) for seed in range(1, 25)] for draw in (scenes.stars, scenes.text, scenes.leaves)
+    ]
+    drawn.append([_relief(rng) for _ in range(40)])
+    names = Path(__file__).with_name("optics_photos.txt").read_text().split()
+    return [*drawn, *drawn[1:], *drawn, *(_sizes(Image.open(root / name).convert("RGB"), rng) for name in names)]
 
 
-def example(scene, rng):
-    """What the regressions are shown of one random burst, and the right answers. None if it shows nothing."""
-    scene = np.rot90(scene, rng.integers(4))
-    scale = rng.choice([1, 1.5, 2, 3, 4, 6, 8], p=[0.05, 0.05, 0.38, 0.27, 0.2, 0.03, 0.02])
-    size = int(min(rng.uniform(40, 170), min(400, *scene.shape) / scale)) // 2 * 2
-    truth = _view(scene, round(size * scale), rng)
-    count = 1 if rng.random() < 0.04 else int(_log_uniform(rng, 3, 60) if rng.random() < 0.5 else rng.uniform(8, 32))
-    moves, in_linear_light = rng.random() < 0.93, rng.random() < 0.3
-    psf = _random_psf(scale, rng)
-    motion = np.tile(np.eye(3), (count, 1, 1))
-    motion[:, :2] += moves * rng.uniform(-1, 1, (count, 2, 3)) * [*[rng.choice([0, 0.015])] * 2, 2]
-    motion[count // 2] = np.eye(3)
-    model = ImagingModel((size, size), scale=scale, motion=motion, psf=psf)
-    clean = 255 * (to_srgb(model.forward(to_linear(truth))) if in_linear_light else model.forward(truth))
-    frames = _recorded(clean, rng)
+def _sizes(photo, rng):
+    photo = photo.reduce(max(min(photo.size) // 1100, 1))
+    side = min(photo.size)
+    sizes = [np.asarray(photo.convert("L"))] * (2 if side < 900 else 0)
+    for _ in range(10 - len(sizes)):
+        grey = np.asarray(photo) @ np.float32(rng.dirichlet([1, 2, 0.7]) / 255)
+        shrink = side / rng.uniform(290, np.clip(side / 1.2, 291, 900))
+        size = [round(length / shrink) for length in photo.size]
+        resampling = rng.choice([Image.LANCZOS, Image.LANCZOS, Image.BICUBIC, Image.BOX])
+        before, after = (to_linear, to_srgb) if rng.random() < 0.3 else (np.asarray, np.asarray)
+        small = after(np.asarray(Image.fromarray(before(grey)).resize(size, resampling)))
+        sizes.append(np.uint8(np.clip(255 * small + 0.5, 0, 255)))
+    return sizes
 
-    with mock.patch.object(measure, "estimate_psf", wraps=estimate_psf) as spy:
-        exposure = survey.survey(Request.checked(open_frames(frames), scale)).exposure
-    evidence = gather_evidence(*spy.call_args.args)
-    if evidence is None:
-        return None
-    variance = np.mean(np.square(frames - clean)) / 255**2 * scale**2 / count
-    return {
-        "edges": with_levels(evidence, exposure.zero / 255, exposure.unit / 255),
-        "overall": evidence.overall,
-        "losses": _losses(truth, psf, scale, variance, count if moves else 1),
-        "in_linear_light": in_linear_light,
+
+def _relief(rng):
+    """Rough ground in slanting light: all texture, and few clean edges."""
+    ground = np.asarray(Image.fromarray(scenes.leaves(rng.integers(1000, 2000))).convert("L").resize((400, 400)))
+    frequency = np.hypot(*np.indices(ground.shape) + 1.0)
+    heights = fft.idctn(rng.standard_normal(ground.shape) / frequency ** rng.uniform(1.7, 2.3))
+    ridges = np.abs(np.sin(heights / heights.std() * rng.uniform(0.5, 3))) * rng.uniform(0, 60)
+    slopes = np.diff(ndimage.gaussian_filter(ground * rng.random(), rng.uniform(1, 3)) + ridges, axis=0)
+    return np.uint8(255 / (1 + np.exp(slopes / slopes.std() * rng.uniform(0.4, 1.5) + rng.uniform(-0.5, 1))))
+
+
+def random_burst(pictures, rng):
+    """Frames and all that is true of them."""
+    scene = np.rot90(pictures[rng.integers(len(pictures))], rng.integers(4))[:: rng.choice([-1, 1])]
+    scale = rng.choice([1, 1.5, 2, 3, 4, 6, 8], p=[0.09, 0.05, 0.41, 0.24, 0.17, 0.025, 0.015])
+    size = int(min(rng.uniform(36, 144), min(384, *scene.shape) / scale)) // 4 * 4
+    is_sky = np.median(scene[::8, ::8]) == scene.min() < 20  # hardly ever stored as sRGB
+    truth = _view(scene, round(size * scale), is_sky, rng)
+    count = 1 if rng.random() < 0.04 else int(log_uniform(rng, 3, 48) if rng.random() < 0.5 else rng.uniform(8, 24))
+    moves, in_linear_light = rng.random() < 0.93, rng.random() < (0.1 if is_sky else 0.5)
+    lens, finish = random_lens(rng), random_finish(rng)
+
+    def camera(down, across):
+        area = np.sinc(down) / np.sinc(down / scale) * (np.sinc(across) / np.sinc(across / scale))
+        return lens(down, across) * area
+
+    stored, light = _blurred(np.array([truth, to_linear(truth)]), camera, scale)
+    motion, is_local = _random_motion(count, size, moves, rng)
+    clean = ImagingModel((size, size), scale=scale, motion=motion, psf=0).forward(light if in_linear_light else stored)
+    clean = 255 * (to_srgb(clean) if in_linear_light else clean)
+    frames = recorded(clean, finish, rng)
+    variance = np.mean(np.square(frames - finished(clean, finish))) / 255**2 * scale**2 / count
+    bands = _bands(truth, to_srgb(light) - stored, scale)
+    down, across = bands["down"], bands["across"]
+    unresolved = ((down**2 + across**2) * 4 / (count if moves else 1)) ** 4
+    bands |= {
+        "noise": variance * (1 + unresolved),
+        "response": camera(down, across) * (finish(down, across) if finish else 1),
     }
+    known = {"scale": scale, "in_linear_light": in_linear_light, "bands": {k: np.float32(v) for k, v in bands.items()}}
+    told = motion if rng.random() < 0.5 else "auto"  # which is quicker
+    return frames, "flow" if is_local else told, truth, known
 
 
-def _log_uniform(rng, low, high):
-    return np.exp(rng.uniform(np.log(low), np.log(high)))
-
-
-def _view(scene, side, rng):
-    """A detailed crop, from 0 to 1. Some are softened or sharpened, since photographs vary in both."""
+def _view(scene, side, is_sky, rng):
+    """A detailed crop, from 0 to 1. Photographs vary in tone and in crispness, so some are altered in both."""
     corners = rng.integers(np.array(scene.shape) - side + 1, size=(3, 2))
     crops = [scene[top : top + side, left : left + side] / np.float32(255) for top, left in corners]
-    view = max(crops, key=lambda crop: np.abs(np.diff(crop)).mean())
+    view = max(crops, key=lambda crop: np.abs(np.diff(crop[::4])).mean())
+    if not is_sky:
+        view = (1 - view if rng.random() < 0.12 else view) ** rng.lognormal(0, 0.25)
     finish = rng.random()
-    if finish < 0.12:
-        view = to_srgb(ndimage.gaussian_filter(to_linear(view), _log_uniform(rng, 0.4, 2.5)))
-    elif finish < 0.45:
+    if finish < 0.1:
+        view = to_srgb(ndimage.gaussian_filter(to_linear(view), log_uniform(rng, 0.4, 0.9)))
+    elif finish < 0.43:
         view = np.clip(view + rng.uniform(0, 0.7) * (view - ndimage.gaussian_filter(view, rng.uniform(0.6, 1.2))), 0, 1)
-    if rng.random() < 0.25:
+    if rng.random() < 0.2:
         contrast = rng.uniform(0.25, 1)
-        view = contrast * view + rng.uniform(0, 1 - contrast)
-    return view
+        view = contrast * view + rng.uniform(0, 0.6) * (1 - contrast)
+    return np.float32(view)
 
 
-def _random_psf(scale, rng):
-    """Mostly Gaussian optics near a typical camera's; some are astigmatic, hazy or sharpened in the camera."""
-    typical, any_lens, soft = 0.31 * rng.lognormal(0, 0.22), rng.uniform(0, 0.7), rng.uniform(0.7, 1.5)
-    optics = rng.choice([typical, any_lens, soft], p=[0.55, 0.38, 0.07] if scale > 1 else [0.2, 0.4, 0.4])
-    psf, flaw = camera_psf(optics, (scale, scale)), rng.random()
-    if flaw < 0.05:
-        psf = np.outer(psf.sum(1), camera_psf(optics * rng.uniform(0.6, 1.5), (scale, scale)).sum(0))
-    elif flaw < 0.15:
-        share = rng.uniform(-0.6, 0.35)
-        psf = np.pad(psf, int(3 * scale))
-        psf = (1 - share) * psf + share * ndimage.gaussian_filter(psf, rng.uniform(0.6, 1.1) * scale, mode="constant")
-    return psf
+def _blurred(images, response, scale):
+    side, pad = images.shape[1], round(7 * scale)
+    whole = fft.next_fast_len(side + 2 * pad, real=True)
+    padded = np.pad(images, [(0, 0), *[(pad, whole - side - pad)] * 2], mode="symmetric")
+    gains = response(np.float32(scale * fft.fftfreq(whole))[:, None], np.float32(scale * fft.rfftfreq(whole)))
+    return fft.irfft2(fft.rfft2(padded) * np.float32(gains), (whole, whole))[:, pad : pad + side, pad : pad + side]
 
 
-def _recorded(clean, rng):
-    noise = _log_uniform(rng, 0.5, 22) if rng.random() < 0.6 else rng.uniform(1, 5)
-    spread = noise * (np.sqrt(np.maximum(clean, 0) / 100 + 0.05) if rng.random() < 0.15 else 1)
-    frames = np.clip(np.rint(clean + spread * rng.standard_normal(clean.shape, np.float32)), 0, 255).astype(np.uint8)
-    if rng.random() < 0.17:
-        quality = int(rng.uniform(55, 96))
-        frames = np.array([scenes.compress(frame, quality) for frame in frames])
-    return frames
+def _random_motion(count, size, moves, rng):
+    """Affine maps, or now and then displacements with ripples in them."""
+    steps = moves * rng.uniform(-1, 1, (count, 2, 3)) * [*[rng.choice([0, 0.015])] * 2, 2]
+    steps[count // 2] = 0
+    if count < 3 or rng.random() > 0.08:
+        return np.eye(3) + np.pad(steps, [(0, 0), (0, 1), (0, 0)]), False
+    ripples = rng.normal(0, log_uniform(rng, 0.03, 0.25), (count, 2, 6, 6))
+    ripples[count // 2] = 0
+    waves = np.cos(np.outer(np.arange(6), np.arange(size)) * np.pi / max(size, 80))
+    return np.moveaxis(waves.T @ ripples @ waves / 2 + steps[:, :, 2:, None], 1, -1), True
 
 
-def _losses(truth, psf, scale, variance, views):
-    """The decibels that a Wiener filter would give away by assuming each of `LOG_WIDTHS`."""
-    band = len(truth) // _BANDS
-    power = np.square(fft.dctn(truth - truth.mean(), norm="ortho"))[: band * _BANDS, : band * _BANDS]
-    power = power.reshape(_BANDS, band, _BANDS, band).mean((1, 3))
-    frequency = (np.arange(_BANDS) + 0.5) * band / len(truth) / 2
+def _bands(truth, bend, scale):
+    """The power of the truth, and of what linear light adds to its blur, in sectors of rings of frequency."""
+    down, across = (np.indices(truth.shape, np.float32).reshape(2, -1) + 1e-3) * np.float32(scale / len(truth) / 2)
+    rings = (_RINGS * np.sqrt(np.hypot(down, across) / (0.71 * scale))).astype(int)
+    cells = _SECTORS * rings + (np.arctan2(down, across) * (1.999 / np.pi * _SECTORS)).astype(int)
+    counts = np.bincount(cells, minlength=_RINGS * _SECTORS)
+    powers = np.square(fft.dctn([truth - truth.mean(), bend], axes=(1, 2), norm="ortho")).reshape(2, -1)
+    values = {"down": down, "across": across, "power": powers[0], "bend": powers[1]}
+    means = {name: np.bincount(cells, each, len(counts)) / np.maximum(counts, 1) for name, each in values.items()}
+    means["share"] = counts / counts.sum() / 2
+    return {name: np.append(each, -each if name == "down" else each) for name, each in means.items()}
 
-    def waves(length):
-        return np.cos(2 * np.pi * np.outer(frequency, np.arange(length) - (length - 1) / 2))
 
-    actual = waves(psf.shape[0]) @ psf @ waves(psf.shape[1]).T
-    unresolved = (np.add.outer(frequency**2, frequency**2) * scale**2 * 4 / views) ** 4
-    variance = 0.6 * variance * (1 + unresolved)  # an edge-aware prior acts like less noise
-    candidates = [camera_taps(width**2 - PIXEL_VARIANCE, scale) for width in np.exp(LOG_WIDTHS)]
-    lines = np.array([waves(len(taps)) @ taps for taps in candidates])
-    assumed = lines[:, :, None] * lines[:, None]
-    gain = assumed * power / (assumed**2 * power + variance)
-    error = ((1 - gain * actual) ** 2 * power + gain**2 * variance).mean((1, 2)) + _MODEL_ERROR**2
-    return 10 * np.log10(error / error.min())
+def surveyed(frames, scale, motion="auto"):
+    """What the survey hands to the optics. It looks for no shake here, which is slow."""
+    with mock.patch.multiple(survey, with_optics=lambda *given: given, unshaken=lambda scene, _, own: (scene, own)):
+        scene, pilots, extremes = survey.survey(Request.checked(open_frames(frames), scale, motion=motion))
+    fused = [np.float16(pilot.interior) for pilot in pilots]
+    return {"fused": fused, "noise": scene.noise, "density": scene.density, "range": stored_range(scene, *extremes)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("root", type=Path)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--thousands", type=int, default=36, help="of bursts; each takes about 90 MB")
+    args = parser.parse_args()
+    args.folder.mkdir(parents=True, exist_ok=True)
+    pool = training_scenes(args.root, np.random.default_rng(0))
+    for part in range(args.thousands):
+        rng, examples = np.random.default_rng([1, part]), []
+        for source in rng.integers(len(pool), size=_PER_FILE):
+            frames, motion, _, known = random_burst(pool[source], rng)
+            examples.append(known | surveyed(frames, known["scale"], motion))
+        (args.folder / f"{part:03}.pickle").write_bytes(pickle.dumps(examples))
+
+
+if __name__ == "__main__":
+    main()

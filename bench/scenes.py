@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
-from scipy import ndimage
+from scipy import ndimage, signal
 
 from fastsr.simulation import Simulation, simulate
 
@@ -85,6 +85,19 @@ SCENES = {
 }
 
 
+_ROWS, _COLS = np.mgrid[-14:15, -14:15]
+_RADII = np.hypot(_ROWS, _COLS)
+FLAWS = {  # blurs on top of the camera's, in output pixels
+    "seeing": (1 + (_RADII / 3.5) ** 2) ** -2.5,  # Moffat's profile
+    "defocus": np.clip(4.5 - _RADII, 0, 1),
+    "haze": 0.65 * (_RADII == 0) + 0.35 * np.exp(-_RADII / 1.8) / np.exp(-_RADII / 1.8).sum(),
+    "sharpened": 2.0 * (_RADII == 0) - np.exp(-(_RADII**2) / 8) / (8 * np.pi),
+    "analogue": np.exp(-(_COLS**2) / 6.0) * (_ROWS == 0),
+    "astigmatic": np.exp(-((_ROWS + _COLS) ** 2) / 14 - (_ROWS - _COLS) ** 2),
+    "drift": 1.0 * (_ROWS == _COLS) * (abs(_ROWS) <= 2),
+}
+
+
 @dataclass(frozen=True)
 class Case:
     """Scenes, and how they are shot. Levels run from 0 to 255."""
@@ -94,6 +107,7 @@ class Case:
     frames: int = 16
     noise: float = 2.0
     camera: dict = field(default_factory=dict)  # keywords of `simulate`
+    flaw: str = ""  # one of `FLAWS`
     colour: bool = False
     shot_noise: float = 0.0  # variance per level of light
     jpeg: int = 0  # quality
@@ -119,11 +133,19 @@ CASES = {
     "shot-noise-x2": Case("camera coffee galaxies", noise=1, shot_noise=0.6),
     "crisp-x2": Case("small-camera motorcycle cat text", camera={"optics": 0.12}),
     "soft-x3": Case("camera motorcycle coffee text", 3, 24, camera={"optics": 0.6}),
+    "seeing-x2": Case("camera motorcycle coffee gravel", flaw="seeing"),
+    "defocus-x2": Case("camera motorcycle coffee text", flaw="defocus"),
+    "haze-x2": Case("camera motorcycle coffee text", flaw="haze"),
+    "sharpened-x2": Case("camera motorcycle coffee text", camera={"optics": 0.45}, flaw="sharpened"),
+    "analogue-x2": Case("camera motorcycle coffee text", flaw="analogue"),
+    "astigmatic-x2": Case("camera motorcycle coffee stars", flaw="astigmatic"),
+    "drift-x2": Case("camera motorcycle coffee stars", flaw="drift"),
     "stars-x3": Case("stars galaxies", 3, 20, camera={"optics": 0.5}),
     "microscopy-x2": Case("tissue cell retina moon", noise=3),
     "colour-x3": Case("coffee motorcycle leaves", 3, camera={"roll": 1}, colour=True),
     "jpeg-x2": Case("coffee motorcycle cat", camera={"roll": 1}, colour=True, jpeg=80),
     "gamma-x2": Case("camera motorcycle text leaves", camera={"srgb": True}),
+    "gamma-x3": Case("coffee coins rocket cat", 3, 20, camera={"srgb": True, "optics": 0.45}),
     "bayer-x2": Case("coffee motorcycle cat", frames=20, camera={"roll": 1, "cfa": "RGGB"}, colour=True),
     "flicker-x2": Case("camera coffee coins", camera={"flicker": 0.3}),
     "holes-x3": Case("camera motorcycle grass", 3, 20, holes=0.2),
@@ -167,7 +189,10 @@ def shoot(scene, case, seed=0):
     """Simulate one burst of an 8-bit picture."""
     rng = np.random.default_rng(seed)
     image = canvas(scene, case.colour)
-    clean = simulate(image / 255, case.scale, case.frames, margin=MARGIN, seed=seed, **case.camera)
+    clean = simulate(_flawed(image / 255, case), case.scale, case.frames, margin=MARGIN, seed=seed, **case.camera)
+    if case.flaw:
+        psf = signal.convolve2d(clean.psf, FLAWS[case.flaw] / FLAWS[case.flaw].sum())
+        clean = replace(clean, truth=image[MARGIN:-MARGIN, MARGIN:-MARGIN] / 255, psf=psf)
     if case.mover:
         clean = _add_mover(clean, case)
     light = 255 * clean.frames
@@ -196,6 +221,10 @@ def compress(frame, quality):
     file = io.BytesIO()
     Image.fromarray(frame).save(file, "JPEG", quality=quality)
     return np.asarray(Image.open(file))
+
+
+def _flawed(image, case):
+    return ndimage.convolve(image, FLAWS[case.flaw] / FLAWS[case.flaw].sum(), axes=(0, 1)) if case.flaw else image
 
 
 def _add_mover(clean, case):

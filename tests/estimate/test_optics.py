@@ -7,22 +7,34 @@ from scipy import ndimage
 import fastsr
 from bench import scenes
 from bench.quality import psnr
-from fastsr.estimate import survey
 from fastsr.estimate.optics import measure
-from fastsr.estimate.optics.camera import blurred_in_linear_light, camera_psf, estimate_psf
-from fastsr.model.blur import width
+from fastsr.estimate.optics.camera import camera_psf, lens_psf
+from fastsr.estimate.optics.evidence import gather_evidence
+from fastsr.estimate.optics.lens import ANSWERS, KINDS, Lens, lens_of_kind
+from fastsr.estimate.optics.verdict import estimate_lens
+from fastsr.model.blur import covariance, width
+from fastsr.scene import checks
 from fastsr.simulation import simulate
 
 SCENES = {"leaves": scenes.canvas(scenes.leaves(100))[:192, :192], "text": scenes.text(100)[:192, :192]}
 
 
 def as_surveyed(frames, scale):
-    """The arguments that the survey gives `estimate_psf`, in stored values from 0 to 1."""
-    request = survey.Request.checked(fastsr.io.open_frames(frames), scale)
-    with mock.patch.object(measure, "estimate_psf", wraps=estimate_psf) as spy:
-        exposure = survey.survey(request).exposure
-    fused, scale, noise, density = spy.call_args.args
-    return [(exposure.zero + exposure.unit * each) / 255 for each in fused], scale, noise * exposure.unit / 255, density
+    """The arguments that the survey gives `gather_evidence`."""
+    with mock.patch.object(measure, "gather_evidence", wraps=gather_evidence) as spy:
+        fastsr.super_resolve(frames, scale)
+    return spy.call_args.args
+
+
+def shot(scene, **case):
+    return scenes.shoot(scenes.SCENES[scene](100), scenes.Case(scene, frames=12, **case))
+
+
+def gain_over_round(burst, result):
+    """Over the best of several round Gaussian lenses."""
+    lenses = (camera_psf(optics, (2, 2)) for optics in (0.2, 0.3, 0.4, 0.5, 0.65))
+    best = max(psnr(fastsr.super_resolve(burst.frames, psf=psf).image, burst.truth) for psf in lenses)
+    return psnr(result.image, burst.truth) - best
 
 
 def optics_of(psf, scale):
@@ -44,11 +56,77 @@ def test_the_camera_has_the_response_of_its_lens_and_pixel(optics, scale):
     assert psf.sum() == pytest.approx(1) and psf == pytest.approx(psf[::-1, ::-1])
 
 
+@pytest.mark.parametrize("scale", [(2, 2), (3, 1.5)])
+@pytest.mark.parametrize(
+    "lens", [Lens(0.3, 0.9), Lens(0.8, 0.6, -0.4), Lens(0.3, 0.4, 0, 0.3, 2), Lens(0.2, 0.2, 0, -0.4, 1)]
+)
+def test_a_lens_has_the_response_that_the_fit_assumes(lens, scale):
+    psf, (down, across) = lens_psf(lens, scale), (0.1, 0.15)
+    rows, cols = (np.indices(psf.shape).T - (np.array(psf.shape) - 1) / 2).T / np.reshape(scale, (2, 1, 1))
+    expected = np.exp(-2 * np.pi**2 * (lens.down * down**2 + lens.across * across**2 + 2 * lens.slant * down * across))
+    for frequency, ratio in zip((down, across), scale, strict=True):
+        expected *= 1 - lens.halo + lens.halo * np.exp(-2 * np.pi**2 * lens.spread * frequency**2)
+        expected *= np.sinc(frequency) / np.sinc(frequency / ratio)
+    assert np.vdot(psf, np.cos(2 * np.pi * (down * rows + across * cols))) == pytest.approx(expected, abs=0.015)
+
+
+@pytest.mark.parametrize("kind", range(len(KINDS)))
+@pytest.mark.parametrize("answer", [-50, 50])
+@pytest.mark.parametrize("scale", [1, 8])
+def test_any_answer_gives_a_psf_that_can_be_passed_back(kind, answer, scale):
+    lens = Lens(*map(float, lens_of_kind(kind, np.full(ANSWERS, answer), np.array([answer, 0.1 * answer]))))
+    psf = lens_psf(lens, (scale, scale))
+    assert checks.psfs(psf, 1)[0] == pytest.approx(psf[::-1, ::-1], abs=1e-5)
+
+
 @pytest.mark.parametrize("scene", SCENES)
 @pytest.mark.parametrize(("scale", "optics"), [(2, 0.12), (2, 0.35), (3, 0.3), (3, 0.6), (4, 0.4)])
 def test_the_width_is_found(scene, scale, optics):
     burst = simulate(SCENES[scene], scale, 20, optics=optics, noise=2)
-    assert -0.13 < optics_of(estimate_psf(*as_surveyed(burst.frames, scale)), scale) - optics < 0.09
+    assert -0.13 < optics_of(fastsr.super_resolve(burst.frames, scale).psf, scale) - optics < 0.09
+
+
+@pytest.mark.parametrize("scale", [1, 2, 3])
+def test_a_wide_blur_is_found_whatever_the_scale(scale):
+    frames = shot("leaves", camera={"optics": 1.3}).frames
+    assert optics_of(fastsr.super_resolve(frames, scale).psf, scale) == pytest.approx(1.3, rel=0.2)
+
+
+def test_seeing_is_undone_with_its_halo():
+    burst = shot("leaves", flaw="seeing")
+    assert estimate_lens(gather_evidence(*as_surveyed(burst.frames, 2))).halo > 0.08
+    assert gain_over_round(burst, fastsr.super_resolve(burst.frames)) > 1
+
+
+def test_a_wide_blur_is_undone_more_warily_in_compressed_frames():
+    cautions = [
+        [fastsr.super_resolve(frames, psf=camera_psf(optics, (2, 2))).scene.caution for optics in (0.3, 1.2)]
+        for frames in (shot("leaves", camera={"optics": 1.2}, jpeg=jpeg).frames for jpeg in (0, 70))
+    ]
+    assert cautions[0] == pytest.approx([1, 1], abs=0.1)
+    assert cautions[1][1] > 1.2 * cautions[1][0]
+
+
+@pytest.mark.parametrize("flaw", ["haze", "sharpened", "analogue", "astigmatic"])
+def test_a_shaped_blur_beats_any_round_one(flaw):
+    burst = shot("leaves", flaw=flaw)
+    assert gain_over_round(burst, fastsr.super_resolve(burst.frames)) > (0.2 if flaw == "haze" else 1)
+
+
+@pytest.mark.parametrize("flaw", ["analogue", "astigmatic"])
+@pytest.mark.parametrize("turns", [0, 1])
+def test_the_direction_of_a_long_blur_is_found(flaw, turns):
+    burst = shot("leaves", flaw=flaw)
+    psfs = fastsr.super_resolve(np.rot90(burst.frames, turns, (1, 2))).psf, np.rot90(burst.psf, turns)
+    found, true = (np.linalg.eigh(covariance(psf)) for psf in psfs)
+    assert abs(found.eigenvectors[:, 1] @ true.eigenvectors[:, 1]) > np.cos(np.radians(15))
+    assert found.eigenvalues[1] > 1.5 * found.eigenvalues[0]
+
+
+@pytest.mark.parametrize("scene", ["leaves", "text"])
+def test_a_round_blur_stays_round(scene):
+    lens = estimate_lens(gather_evidence(*as_surveyed(shot(scene).frames, 2)))
+    assert lens == Lens(lens.down, lens.down)
 
 
 @pytest.mark.parametrize("optics", [0.1, 0.6])
@@ -56,6 +134,12 @@ def test_a_blind_solve_beats_assuming_a_typical_camera(optics):
     burst = simulate(SCENES["leaves"], 2, optics=optics, noise=2)
     blind, typical = (fastsr.super_resolve(burst.frames, psf=psf).image for psf in (None, camera_psf(0.3, (2, 2))))
     assert psnr(blind, burst.truth) > psnr(typical, burst.truth) + 1
+
+
+def test_flow_at_a_large_scale_does_not_vouch_for_a_crisp_lens():
+    frames = simulate(SCENES["leaves"], 4, optics=0.05, noise=1).frames
+    rigid, flowing = (optics_of(fastsr.super_resolve(frames, 4, motion=how).psf, 4) for how in ("auto", "flow"))
+    assert rigid < 0.2 and flowing > 0.25
 
 
 def test_a_soft_scene_does_not_ring():
@@ -66,26 +150,30 @@ def test_a_soft_scene_does_not_ring():
 
 def test_units_and_offset_do_not_matter():
     fused, scale, noise, density = as_surveyed(simulate(SCENES["leaves"], 3, optics=0.5, noise=2).frames, 3)
-    psf = estimate_psf(fused, scale, noise, density)
+    lens = estimate_lens(gather_evidence(fused, scale, noise, density))
     for gain, offset in [(1e-9, 0), (5, 300), (4095, -2000)]:
         moved = [gain * window + offset for window in fused]
-        assert estimate_psf(moved, scale, gain * noise, density) == pytest.approx(psf, abs=1e-3)
+        assert estimate_lens(gather_evidence(moved, scale, gain * noise, density)) == pytest.approx(lens, abs=1e-3)
 
 
 @pytest.mark.parametrize("fused", [[], [np.ones((64, 64), np.float32)], [np.eye(6, dtype=np.float32)]])
 def test_without_evidence_the_camera_is_typical(fused):
-    assert estimate_psf(fused, (2, 2), 0.01, 4) == pytest.approx(camera_psf(0.3, (2, 2)))
-    assert not blurred_in_linear_light(fused, (2, 2), 0.01, 4)
+    lens = estimate_lens(gather_evidence(fused, (2, 2), 0.01, 4))
+    assert lens_psf(lens, (2, 2)) == pytest.approx(camera_psf(0.3, (2, 2)))
 
 
-@pytest.mark.parametrize("shape", [(18, 18), (19, 90), (70, 23)])
+@pytest.mark.parametrize("shape", [(18, 18), (28, 21), (29, 90), (70, 23)])
 def test_small_clean_windows_give_a_sound_psf(shape):
-    psf = estimate_psf([SCENES["leaves"][: shape[0], : shape[1]].astype(np.float32)], (2, 1.5), 0, 0.3)
-    assert psf.sum() == pytest.approx(1)
+    evidence = gather_evidence([SCENES["leaves"][: shape[0], : shape[1]]], (2, 1.5), 0, 0.3)
+    assert optics_of(lens_psf(estimate_lens(evidence), (2, 2)), 2) < 0.5
 
 
-@pytest.mark.parametrize("scene", SCENES)
+@pytest.mark.parametrize(
+    ("scene", "scale", "optics", "noise"),
+    [("text", 2, 0.3, 2), ("leaves", 2, 0.3, 2), ("leaves", 3, 0.5, 6), ("leaves", 2, 0.9, 2)],
+)
 @pytest.mark.parametrize("srgb", [False, True])
-def test_the_transfer_curve_is_told_from_the_edges(scene, srgb):
-    burst = simulate(SCENES[scene], noise=2, srgb=srgb)
-    assert blurred_in_linear_light(*as_surveyed(burst.frames, 2)) == srgb
+def test_the_transfer_curve_is_told_from_the_edges(scene, scale, optics, noise, srgb):
+    burst = simulate(SCENES[scene], scale, 8, optics=optics, noise=noise, srgb=srgb)
+    curve = fastsr.super_resolve(burst.frames, scale).scene.srgb
+    assert curve[2] > 0.85 if srgb else curve is None

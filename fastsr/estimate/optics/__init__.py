@@ -1,1 +1,1 @@
-"""The camera's blur, from the edges of a fused picture."""
+"""The camera's blur and curve, from the edges of a fused picture."""

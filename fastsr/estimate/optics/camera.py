@@ -1,16 +1,13 @@
-"""The camera's blur: its model, and what the frames tell of it."""
+"""The camera's blur as a kernel: its optics, and the area of its pixels."""
 
 import numpy as np
 
-from fastsr.estimate.optics.evidence import Evidence, gather_evidence
-from fastsr.estimate.optics.regression import load_weights, regress
+from fastsr.estimate.optics.lens import Lens
+from fastsr.model.shake import convolved
+from fastsr.scene.checks import MAX_PSF_SIDE
 
-PIXEL_VARIANCE = 1 / 12  # of the blur by a sensor pixel's area
-LEVEL_FEATURES = 2
-_TYPICAL_OPTICS = 0.3
-_FOUND, _UNDONE = (0, 0.65, 1.5), (0, 0.65, 1.1)  # undoing all of a wide blur rings, even when its width is right
-_SURE = 0.75  # log odds, beyond those that the fit already asks of a yes
-_SEEN, _WIDEST = (32**2, 56**2), (_TYPICAL_OPTICS, 1.1)  # a view of so few pixels cannot vouch for a wider blur
+_THINNEST = 0.25  # variance, in output pixels, under which samples of a slanting Gaussian fall apart
+_TAIL = 1e-3  # of a halo's kernel, that is left off at each end
 
 
 def camera_psf(optics: float, scale: tuple[float, float]) -> np.ndarray:
@@ -39,41 +36,31 @@ def _area_taps(scale: float) -> np.ndarray:
     return np.trim_zeros((taps / taps.max()).round(3))
 
 
-def estimate_psf(fused: list[np.ndarray], scale: tuple[float, float], noise: float, density: float) -> np.ndarray:
-    """The camera's whole blur, from windows of the scene that are fused but not yet deblurred.
-
-    `noise` is the sigma of one low-res sample, and `density` is the number of samples per high-res pixel.
-    """
-    seen = sum(window.size for window in fused) / np.prod(scale)
-    widest = float(np.interp(seen, _SEEN, _WIDEST))
-    return camera_psf(min(estimate_optics(gather_evidence(fused, scale, noise, density)), widest), scale)
-
-
-def estimate_optics(evidence: Evidence | None) -> float:
-    """The sigma that loses the fewest decibels on average.
-
-    No picture tells its own softness from the camera's, so the answer leans toward a typical camera, and to the
-    narrow side: too wide a blur rings.
-    """
-    if evidence is None:
-        return _TYPICAL_OPTICS
-    log_width = regress(load_weights("optics"), evidence.edges, evidence.overall).answer
-    return float(np.interp(np.sqrt(max(np.exp(2 * log_width) - PIXEL_VARIANCE, 0)), _FOUND, _UNDONE))
+def lens_psf(lens: Lens, scale: tuple[float, float]) -> np.ndarray:
+    """Like `camera_psf`, for any lens. It is separable, and so quick to apply, unless the lens slants."""
+    cores = (0, 0) if lens.slant else (lens.down, lens.across)
+    psf = np.outer(*(_haloed_taps(core, lens, ratio) for core, ratio in zip(cores, scale, strict=True)))
+    if lens.slant:
+        covariance = np.array([[lens.down, lens.slant], [lens.slant, lens.across]]) * np.outer(scale, scale)
+        psf = convolved(psf, _gaussian(covariance))
+    top, left = np.maximum(np.subtract(psf.shape, MAX_PSF_SIDE - 1) // 2, 0)
+    psf = psf[top : psf.shape[0] - top, left : psf.shape[1] - left]
+    return (psf / psf.sum()).astype(np.float32)
 
 
-def blurred_in_linear_light(fused: list[np.ndarray], scale: tuple[float, float], noise: float, density: float) -> bool:
-    """Whether the blur came before an sRGB curve. `fused` and `noise` are stored values, with black 0 and white 1.
-
-    The curve steepens the dark foot of an edge, the more so the higher its contrast. Faint, soft or noisy edges
-    cannot show that, and a wrong yes costs more than a wrong no, so doubt means no.
-    """
-    evidence = gather_evidence(fused, scale, noise, density)
-    if evidence is None:
-        return False
-    return bool(regress(load_weights("transfer"), with_levels(evidence), evidence.overall).answer > _SURE)
+def _haloed_taps(variance: float, lens: Lens, scale: float) -> np.ndarray:
+    core = camera_taps(variance, scale)
+    if not lens.halo:
+        return core
+    halo = lens.halo * camera_taps(variance + lens.spread, scale)
+    taps = halo + (1 - lens.halo) * np.pad(core, (len(halo) - len(core)) // 2)
+    cut = int(np.searchsorted(np.abs(taps).cumsum(), _TAIL))
+    return taps[cut : len(taps) - cut]
 
 
-def with_levels(evidence: Evidence, zero: float = 0, unit: float = 1) -> np.ndarray:
-    """The edges, with their brightness and their contrast relative to it. `zero + unit * value` runs from 0 to 1."""
-    brightness = np.maximum(zero + unit * evidence.levels, 0) + 0.055
-    return np.column_stack([evidence.edges, 4 * unit * evidence.contrasts / brightness, np.log(brightness)])
+def _gaussian(covariance: np.ndarray) -> np.ndarray:
+    variances, axes = np.linalg.eigh(covariance)
+    deviations = np.sqrt(np.maximum(variances, _THINNEST))
+    reach = np.ceil(3.5 * np.linalg.norm(axes * deviations, axis=1)).astype(int)
+    offsets = np.moveaxis(np.indices(tuple(2 * reach + 1)), 0, -1) - reach
+    return np.exp(-0.5 * np.square(offsets @ axes / deviations).sum(-1))

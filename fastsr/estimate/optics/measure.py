@@ -1,37 +1,59 @@
 """The survey's last step: the camera's curve and blur, from the pilots."""
 
+import math
 from dataclasses import replace
 
+import numpy as np
+
 from fastsr.estimate.motion.registration import luma_gain
-from fastsr.estimate.optics.camera import blurred_in_linear_light, estimate_psf
+from fastsr.estimate.optics.camera import lens_psf
+from fastsr.estimate.optics.evidence import Evidence, gather_evidence
+from fastsr.estimate.optics.lens import Lens
+from fastsr.estimate.optics.verdict import estimate_lens, linear_share
 from fastsr.estimate.pilot import Pilot
 from fastsr.estimate.shake.refine import with_camera
 from fastsr.scene.scene import Scene
 
+_SCALES, _LEAST_UNDER_FLOW = (2.5, 4), (0, 0.26)  # at large scales, aliasing that flow leaves passes for sharpness
+_WIDE, _WARINESS = (0.6, 1.1), (1, 3)  # low-res pixels of blur, and the power that the caution is raised to
+_MOST_CAUTION = 6
+
 
 def with_optics(scene: Scene, pilots: list[Pilot], extremes: tuple[float, float]) -> Scene:
     """`extremes` are the least and greatest scene values."""
-    return _with_blur(_with_curve(scene, pilots, *extremes), pilots)
+    evidence = gather_evidence([each.interior for each in pilots], scene.request.grid.scale, scene.noise, scene.density)
+    if evidence and (srgb := stored_range(scene, *extremes)):
+        share = linear_share(evidence, srgb[0], srgb[1] / luma_gain(scene))
+        scene = replace(scene, srgb=(*srgb, share)) if share else scene
+    return _wary_of_wide_blur(_with_blur(scene, evidence))
 
 
-def _with_curve(scene: Scene, pilots: list[Pilot], low: float, high: float) -> Scene:
-    """The brightest value stands in for white: the curve is nearly a power, so its scale hardly matters."""
+def _with_blur(scene: Scene, evidence: Evidence | None) -> Scene:
+    given = scene.request.psfs
+    if given is None:
+        lens, scale = estimate_lens(evidence), scene.request.grid.scale
+        least = float(np.interp(min(scale), _SCALES, _LEAST_UNDER_FLOW)) ** 2 if scene.model == "flow" else 0
+        return with_camera(scene, lens_psf(lens if lens.down + lens.across >= 2 * least else Lens(least, least), scale))
+    if scene.kernels is not None:
+        return scene
+    return replace(scene, psf=given[scene.used[scene.reference]], psfs=[given[k] for k in scene.used])
+
+
+def _wary_of_wide_blur(scene: Scene) -> Scene:
+    """Undoing a wide blur amplifies coarse errors, and those of a codec are far stronger than white noise's."""
+    if scene.kernels is not None:
+        return scene
+    power = np.interp(scene.blur / math.prod(scene.request.grid.scale) ** 0.5, _WIDE, _WARINESS)
+    return replace(scene, caution=float(min(scene.caution**power, _MOST_CAUTION)))
+
+
+def stored_range(scene: Scene, low: float, high: float) -> tuple[float, float] | None:
+    """The zero and unit that take scene values to sRGB's 0 to 1, unless the frames cannot be sRGB.
+
+    The brightest value stands in for white: the curve is nearly a power, so its scale hardly matters.
+    """
     zero, unit = scene.exposure.zero, scene.exposure.unit
     white = zero + unit * high
     if scene.request.cfa or not -0.05 * white < zero + unit * low < 0.5 * white:
-        return scene
-    zero, unit = float(zero / white), float(unit / white)
-    per_luma = unit / luma_gain(scene)
-    fused = [zero + per_luma * pilot.interior for pilot in pilots]
-    bent = blurred_in_linear_light(fused, scene.request.grid.scale, scene.noise * per_luma, scene.density)
-    return replace(scene, srgb=(zero, unit)) if bent else scene
-
-
-def _with_blur(scene: Scene, pilots: list[Pilot]) -> Scene:
-    given = scene.request.psfs
-    if given is not None and scene.kernels is None:
-        return replace(scene, psf=given[scene.used[scene.reference]], psfs=[given[k] for k in scene.used])
-    if given is not None:
-        return scene
-    psf = estimate_psf([pilot.interior for pilot in pilots], scene.request.grid.scale, scene.noise, scene.density)
-    return with_camera(scene, psf)
+        return None
+    return float(zero / white), float(unit / white)

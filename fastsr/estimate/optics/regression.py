@@ -1,21 +1,18 @@
-"""A small fitted function from a set of edges to one number. `python -m bench.fit_optics` makes its weights."""
+"""Small fitted functions of a set of edges. `python -m bench.fit_optics` makes their weights.
 
-from functools import cache
+It differentiates this very code, which therefore uses only what NumPy's arrays and PyTorch's tensors share.
+"""
+
+import math
+from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
+from numpy import ndarray
 
-Weights = dict[str, np.ndarray]
+from fastsr.estimate.optics.evidence import Features
 
-
-class Layers(NamedTuple):
-    shapes: np.ndarray
-    traits: np.ndarray
-    attention: np.ndarray
-    pooled: np.ndarray
-    verdicts: np.ndarray
-    answer: np.ndarray
+Weights = dict[str, ndarray]
 
 
 def weights_path(name: str) -> Path:
@@ -25,23 +22,42 @@ def weights_path(name: str) -> Path:
 @cache
 def load_weights(name: str) -> Weights:
     with np.load(weights_path(name)) as stored:
-        return dict(stored)
+        return {key: table.astype(np.float32) for key, table in stored.items()}
 
 
-def regress(weights: Weights, edges: np.ndarray, overall: np.ndarray) -> Layers:
-    """Describe each edge, average the telling ones, and weigh that with the whole picture's figures.
+def regress(name: str, features: Features) -> tuple[ndarray, ndarray | None]:
+    """A row of numbers and, if the weights are for that, a direction that turns as the picture does."""
+    weights = load_weights(name)
+    return conclude(weights, describe(weights, features.edges), features)
 
-    `edges` is `(..., count, features)` and `overall` is `(..., features)`.
-    """
 
-    def layer(name: str, inputs: np.ndarray) -> np.ndarray:
-        return inputs @ weights[name] + weights[f"{name}_bias"]
+def describe(weights: Weights, edges: ndarray) -> ndarray:
+    """The traits of each edge."""
+    return _layer(weights, "traits", _layer(weights, "shapes", edges).clip(0)).clip(0)
 
-    shapes = np.maximum(layer("shapes", edges), 0)
-    traits = np.maximum(layer("traits", shapes), 0)
+
+def conclude(weights: Weights, traits: ndarray, features: Features) -> tuple[ndarray, ndarray | None]:
+    """Average the traits of the telling edges, and weigh that with the whole picture's figures."""
+    layer = partial(_layer, weights)
     interest = traits @ weights["attention"]
-    attention = np.exp(interest - interest.max(-2, keepdims=True))
-    attention /= attention.sum(-2, keepdims=True)
-    pooled = np.concatenate([(attention.mT @ traits).reshape(*overall.shape[:-1], -1), overall], -1)
-    verdicts = np.maximum(layer("verdicts", pooled), 0)
-    return Layers(shapes, traits, attention, pooled, verdicts, layer("answer", verdicts)[..., 0])
+    attention = (math.e ** (interest / (1 + abs(interest) / 20))).mT
+    attention = attention / attention.sum(-1)[..., None]
+    pooled = (attention @ traits).reshape(*traits.shape[:-2], -1)
+    findings = layer("pooled", pooled) + features.overall @ weights["overall"]
+    if "compass" not in weights:
+        return layer("answers", layer("verdicts", findings.clip(0)).clip(0)), None
+
+    # The same questions for the edges of four directions; what differs between opposite ones is elongation.
+    compass = weights["compass"]
+    attention = attention[..., :1, :] * ((1 + compass @ features.directions.mT) / 2) ** 2
+    shares = attention.sum(-1)[..., None] + 0.01
+    sectors = layer("sectors", attention @ traits / shares) + shares**0.5 @ weights["shares"]
+    sectors = sectors + compass @ features.leanings.mT @ weights["leanings"]
+    contrasts = compass.mT @ (sectors + (findings.clip(0) @ weights["context"])[..., None, :]).clip(0)
+    findings = findings + ((contrasts**2).sum(-2) + 0.01) ** 0.5 @ weights["contrasts"]
+    verdicts = layer("verdicts", findings.clip(0)).clip(0)
+    return layer("answers", verdicts), (contrasts * layer("trust", verdicts)[..., None, :]).sum(-1)
+
+
+def _layer(weights: Weights, name: str, inputs: ndarray) -> ndarray:
+    return inputs @ weights[name] + weights[f"{name}_bias"]

@@ -9,7 +9,8 @@ from numpy import ndarray
 from fastsr.estimate.motion.alignment import Fit, at_rest
 from fastsr.estimate.motion.flow import local_motion_share
 from fastsr.estimate.motion.registration import fitted_model, luma_gain, realigned
-from fastsr.estimate.optics.camera import camera_psf, estimate_optics
+from fastsr.estimate.optics.camera import camera_psf
+from fastsr.estimate.optics.lens import TYPICAL_OPTICS
 from fastsr.estimate.pilot import Pilot
 from fastsr.estimate.shake.blind import BlindFit
 from fastsr.estimate.shake.check import looks_shaken
@@ -154,7 +155,7 @@ def _as_found(scene: Scene, windows: list[Grid]) -> Scene | None:
         fit = BlindFit(scene, windows)
     if not fit.gain >= enough:
         return None
-    camera = told[0] if told else camera_psf(estimate_optics(None), scale)
+    camera = told[0] if told else camera_psf(TYPICAL_OPTICS, scale)
     return with_paths(scene, camera, snapped(fit.paths(scale), scale))
 
 
