@@ -14,4 +14,4 @@ def to_linear(stored: np.ndarray) -> np.ndarray:
 def to_srgb(light: np.ndarray) -> np.ndarray:
     """The inverse of `to_linear`."""
     curved = (1 + _OFFSET) * np.maximum(light, _TOE / _SLOPE) ** (1 / _POWER) - _OFFSET
-    return np.where(light > _TOE / _SLOPE, curved, light * _SLOPE)
+    return np.minimum(curved, light * _SLOPE)  # the line lies above the curve, and `where` is slow
