@@ -156,7 +156,9 @@ def test_units_and_offset_do_not_matter():
         assert estimate_lens(gather_evidence(moved, scale, gain * noise, density)) == pytest.approx(lens, abs=1e-3)
 
 
-@pytest.mark.parametrize("fused", [[], [np.ones((64, 64), np.float32)], [np.eye(6, dtype=np.float32)]])
+@pytest.mark.parametrize(
+    "fused", [[], [np.ones((64, 64), np.float32)], [np.eye(6, dtype=np.float32)], [np.indices((64, 64)).sum(0)]]
+)
 def test_without_evidence_the_camera_is_typical(fused):
     lens = estimate_lens(gather_evidence(fused, (2, 2), 0.01, 4))
     assert lens_psf(lens, (2, 2)) == pytest.approx(camera_psf(0.3, (2, 2)))

@@ -17,6 +17,7 @@ from fastsr.srgb import to_linear
 # Lengths are in low-res pixels, so that the evidence is alike at every scale.
 EDGES, _CELL, _RIM = 96, 4, 2  # how many, the square that gives at most one, and the border that gives none
 _CALM = 0.6  # the smoothing under which they are found
+_PROMINENCE = 1.3  # of the steepest over the mean slope, under which the picture is a mere ramp
 PATCH = (5, 16)  # points along an edge and across it
 _CLOSE, _WIDE = (1.0, 0.5), (2.0, 1.4)  # their spacing in its two patches
 _RINGS = np.geomspace(0.07, 0.9, 14)  # outer radii, in cycles per pixel
@@ -107,7 +108,8 @@ def gather_evidence(fused: list[ndarray], scale: tuple[float, float], noise: flo
     grain = max(noise / samples**0.5, 3e-4 * (high - low))  # no real burst is cleaner than this
     calm = _smoothed(windows, gaussian_taps(_CALM * ratio))
     conditions = np.log([ratio, min(max(samples, 1), 64), windows.size / ratio**2 / 64**2], dtype=np.float32)
-    return Evidence(windows, calm, scale, _strongest_edges(calm, scale), grain, conditions)
+    frames = _strongest_edges(calm, scale)
+    return None if frames is None else Evidence(windows, calm, scale, frames, grain, conditions)
 
 
 def _smoothed(windows: ndarray, taps: ndarray) -> ndarray:
@@ -115,14 +117,16 @@ def _smoothed(windows: ndarray, taps: ndarray) -> ndarray:
     return smooth(windows, taps) / np.outer(np.float32(down), np.float32(across))
 
 
-def _strongest_edges(calm: ndarray, scale: tuple[float, float]) -> ndarray:
-    """The steepest point of each window's steepest cells."""
+def _strongest_edges(calm: ndarray, scale: tuple[float, float]) -> ndarray | None:
+    """The steepest point of each window's steepest cells, or None if no slope stands out."""
     rows, cols = (int(length / ratio) - 2 * _RIM - 2 for length, ratio in zip(calm.shape[1:], scale, strict=True))
     rows, cols, count = rows // _CELL, cols // _CELL, len(calm)
     shape = rows * _CELL + 2 * _RIM + 2, cols * _CELL + 2 * _RIM + 2
     pictures = Sampler(zooming(*scale)[None], NO_FLOW, shape, calm.shape[1:], -0.5).sample(calm)[:, 0]
     down, across = pictures[:, 2:, 1:-1] - pictures[:, :-2, 1:-1], pictures[:, 1:-1, 2:] - pictures[:, 1:-1, :-2]
     slopes = np.sqrt(down * down + across * across)
+    if slopes.max() < _PROMINENCE * slopes.mean():
+        return None
 
     cells = slopes[:, _RIM:-_RIM, _RIM:-_RIM].reshape(count, rows, _CELL, cols, _CELL).swapaxes(2, 3)
     cells, window = cells.reshape(count, rows * cols, -1), np.arange(count)[:, None]
