@@ -52,7 +52,8 @@ def lines(found: dict[str, Any]) -> list[tuple[str, str]]:
 
 
 def sigma(kernel: ndarray) -> float:
-    """Of the round Gaussian that has the kernel's variance."""
+    """Of the round Gaussian that has the kernel's variance. A sharpening camera's dark halo would cancel that."""
+    kernel = kernel.clip(0)
     places, shares = np.indices(kernel.shape).reshape(2, -1), kernel.ravel() / kernel.sum()
     variances = (places - (places @ shares)[:, None]) ** 2 @ shares
     return float(np.sqrt(max(variances.mean(), 0)))
