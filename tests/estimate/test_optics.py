@@ -179,3 +179,10 @@ def test_the_transfer_curve_is_told_from_the_edges(scene, scale, optics, noise, 
     burst = simulate(SCENES[scene], scale, 8, optics=optics, noise=noise, srgb=srgb)
     curve = fastsr.super_resolve(burst.frames, scale).scene.srgb
     assert curve[2] > 0.85 if srgb else curve is None
+
+
+def test_a_sharpening_blur_is_not_undone_in_linear_light():
+    frames = simulate(SCENES["leaves"], noise=2, srgb=True).frames
+    plain, sharpening = (lens_psf(Lens(0.09, 0.09, 0, halo, 2), (2, 2)) for halo in (0, -0.2))
+    assert fastsr.super_resolve(frames, psf=plain).scene.srgb
+    assert not fastsr.super_resolve(frames, psf=sharpening).scene.srgb

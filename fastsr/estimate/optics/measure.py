@@ -17,15 +17,19 @@ from fastsr.scene.scene import Scene
 _SCALES, _LEAST_UNDER_FLOW = (2.5, 4), (0, 0.26)  # at large scales, aliasing that flow leaves passes for sharpness
 _WIDE, _WARINESS = (0.6, 1.1), (1, 3)  # low-res pixels of blur, and the power that the caution is raised to
 _MOST_CAUTION = 6
+_DARKEST_HALO = 0.15  # the PSF's negative mass
 
 
 def with_optics(scene: Scene, pilots: list[Pilot], extremes: tuple[float, float]) -> Scene:
     """`extremes` are the least and greatest scene values."""
     evidence = gather_evidence([each.interior for each in pilots], scene.request.grid.scale, scene.noise, scene.density)
-    if evidence and (srgb := stored_range(scene, *extremes)):
+    scene = _wary_of_wide_blur(_with_blur(scene, evidence))
+    # Cameras sharpen after the curve. In linear light that would call for less than none, which upsets the solve.
+    sharpens = -scene.psf.clip(max=0).sum() > _DARKEST_HALO
+    if evidence and not sharpens and (srgb := stored_range(scene, *extremes)):
         share = linear_share(evidence, srgb[0], srgb[1] / luma_gain(scene))
         scene = replace(scene, srgb=(*srgb, share)) if share else scene
-    return _wary_of_wide_blur(_with_blur(scene, evidence))
+    return scene
 
 
 def _with_blur(scene: Scene, evidence: Evidence | None) -> Scene:
