@@ -21,19 +21,18 @@ KEPT = 0.95  # share of a frame's errors that count; the largest are occlusions 
 BLURS = (0, 0.15, 0.25, 0.35, 0.5, 0.7, 1)  # sigmas for the baseline, in low-res pixels
 
 
-def recorded(model, plane, curve):
-    """`curve` is None, or the value of white and the share of the blur that the solve took to be in linear light."""
-    if curve is None:
+def recorded(model, plane, white):
+    """`white` is its value if the solve took the blur to be in linear light, else None."""
+    if white is None:
         return model.forward(plane)
-    white, share = curve
     stored = np.clip(plane / white, 0, 1)
-    return model.forward(plane) + share * white * (to_srgb(model.forward(to_linear(stored))) - model.forward(stored))
+    return model.forward(plane) + white * (to_srgb(model.forward(to_linear(stored))) - model.forward(stored))
 
 
-def prediction_error(image, psf, frames, motion, scale, curve=None):
+def prediction_error(image, psf, frames, motion, scale, white=None):
     """The median, over (N, h, w, C) frames, of the trimmed rms error once a gain and an offset are fitted."""
     model = fastsr.ImagingModel(frames.shape[1:3], scale=scale, motion=motion, psf=psf)
-    predicted = np.stack([recorded(model, plane, curve) for plane in np.moveaxis(image, 2, 0)], -1)
+    predicted = np.stack([recorded(model, plane, white) for plane in np.moveaxis(image, 2, 0)], -1)
     border = round(BORDER * scale)
     view = np.pad(np.ones(np.subtract(model.image_shape, 2 * border)), border)
     judged = fastsr.ImagingModel(frames.shape[1:3], scale=scale, motion=motion, psf=0).forward(view) > 0.5
@@ -58,8 +57,8 @@ def held_out_errors(frames, scale):
     usual_shake = np.average(result.kernels, 0, result.trust)  # a left-out frame's own is unknown
     psf = signal.convolve(result.psf, usual_shake)
     srgb = result.scene.srgb
-    curve = srgb and (result.scene.exposure.unit / srgb[1], srgb[2])
-    return baseline, prediction_error(result.image, psf, frames[out], motion, scale, curve), result
+    white = srgb and result.scene.exposure.unit / srgb[1]
+    return baseline, prediction_error(result.image, psf, frames[out], motion, scale, white), result
 
 
 def main():

@@ -15,9 +15,13 @@ from fastsr.estimate.optics import measure
 CAMERAS = ((2, 0.3, 2), (3, 0.45, 4))  # scale, optics, noise
 
 
-def score(burst, scale, share):
-    """With the true PSF, and this share of the correction for linear light; None leaves that to fastsr."""
-    with nullcontext() if share is None else mock.patch.object(measure, "linear_share", return_value=share):
+def score(burst, scale, corrected):
+    """With the true PSF, and with or without the correction for linear light; None leaves that to fastsr."""
+    with (
+        nullcontext()
+        if corrected is None
+        else mock.patch.object(measure, "blurred_in_linear_light", return_value=corrected)
+    ):
         return psnr(fastsr.super_resolve(burst.frames, scale, psf=burst.psf).image, burst.truth)
 
 
@@ -27,7 +31,7 @@ def main():
         scores = []
         for name, (scale, optics, noise) in product(SCENES, CAMERAS):
             burst = shoot(SCENES[name](), Case(name, scale, 10, noise, {"optics": optics, "srgb": srgb}))
-            scores.append([score(burst, scale, share) for share in (0, 1, None)])
+            scores.append([score(burst, scale, corrected) for corrected in (False, True, None)])
         lost = np.array(scores)[:, [int(srgb)]] - scores
         row("Linear light" if srgb else "Stored values", *(f"{each:.2f}" for each in (*lost.mean(0), lost[:, 2].max())))
 

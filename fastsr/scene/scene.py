@@ -55,7 +55,7 @@ class Scene:
     flow: Flow | None = None
     energies: ndarray = field(default_factory=lambda: np.ones(1))  # each plane's mean squared slope
     noise: float = 0.0  # of one sample of weight 1
-    srgb: tuple[float, float, float] | None = None  # the zero and unit that give 0..1, and how far to trust the curve
+    srgb: tuple[float, float] | None = None  # if blurred in linear light: the zero and unit that give values of 0..1
     caution: float = 1.0  # multiplies the default prior, where the frames' errors are not independent
     edge_error: float = 0.0  # the variance of what the model gets wrong, over the squared slope
     shot: ShotNoise | None = None

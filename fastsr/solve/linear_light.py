@@ -12,7 +12,7 @@ def as_if_blurred_after_the_curve(problem: Problem, image: ndarray) -> ndarray:
     """The frames, less what blurring `image` in linear light rather than in stored values adds to them."""
     scene, forward = problem.scene, problem.operator.forward
     assert scene.srgb
-    zero, unit, share = scene.srgb
+    zero, unit = scene.srgb
     stored = np.clip(zero + unit * mixed(scene.basis.T, image), 0, 1)
     added = to_srgb(forward(to_linear(stored))) - forward(stored)
-    return problem.burst.planes - mixed(scene.basis * (share / unit), added)
+    return problem.burst.planes - mixed(scene.basis / unit, added)

@@ -9,7 +9,7 @@ from fastsr.estimate.motion.registration import luma_gain
 from fastsr.estimate.optics.camera import lens_psf
 from fastsr.estimate.optics.evidence import Evidence, gather_evidence
 from fastsr.estimate.optics.lens import Lens
-from fastsr.estimate.optics.verdict import estimate_lens, linear_share
+from fastsr.estimate.optics.verdict import blurred_in_linear_light, estimate_lens
 from fastsr.estimate.pilot import Pilot
 from fastsr.estimate.shake.refine import with_camera
 from fastsr.scene.scene import Scene
@@ -26,9 +26,9 @@ def with_optics(scene: Scene, pilots: list[Pilot], extremes: tuple[float, float]
     scene = _wary_of_wide_blur(_with_blur(scene, evidence))
     # Cameras sharpen after the curve. In linear light that would call for less than none, which upsets the solve.
     sharpens = -scene.psf.clip(max=0).sum() > _DARKEST_HALO
-    if evidence and not sharpens and (srgb := stored_range(scene, *extremes)):
-        share = linear_share(evidence, srgb[0], srgb[1] / luma_gain(scene))
-        scene = replace(scene, srgb=(*srgb, share)) if share else scene
+    srgb = None if sharpens else stored_range(scene, *extremes)
+    if evidence and srgb and blurred_in_linear_light(evidence, srgb[0], srgb[1] / luma_gain(scene)):
+        return replace(scene, srgb=srgb)
     return scene
 
 

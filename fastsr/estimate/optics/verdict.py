@@ -10,12 +10,12 @@ from fastsr.estimate.optics.regression import regress
 
 # Pairs of tuples are tables to interpolate in. Widths are sigmas, in low-res pixels.
 _WELCOME = (0.4, 0.8), (0.08, 0.3)  # width, and the decibels by which a shape is favoured: wide blurs are seldom round
-# Undoing all of a wide core rings even when its width is right, and the fit leans crisp lenses too far toward typical.
-_UNDONE = (0, 0.2, 0.26, 0.7, 1, 1.5, 3), (0, 0.17, 0.26, 0.7, 0.92, 1.17, 1.7)
+# A wide core may be the scene's own, and rings even if it is not. The fit leans crisp lenses too far toward typical.
+_UNDONE = (0, 0.2, 0.26, 0.5, 1, 1.5, 3), (0, 0.17, 0.26, 0.45, 0.92, 1.17, 1.7)
 _WIDEST = (32**2, 56**2), (TYPICAL_OPTICS, 3)  # a view of so few pixels cannot vouch for a wider blur
 _SHARPENING = 0.2  # undoing more of the camera's own leaves a picture that looks duller than the frames
 _LEAST_SLANT = 0.06  # of the variance, that is worth a kernel which is not separable
-_LEAST_SHARE = 0.5  # of the correction for linear light, that is worth its time
+_SURE = 3  # log odds
 
 
 def estimate_lens(evidence: Evidence | None) -> Lens:
@@ -39,12 +39,10 @@ def _restrained(lens: Lens) -> Lens:
     return Lens(share * lens.down, share * lens.across, share * slant, max(lens.halo, -_SHARPENING), lens.spread)
 
 
-def linear_share(evidence: Evidence, zero: float, unit: float) -> float:
-    """How much of the blur to undo in linear light, if `zero + unit * value` is sRGB from 0 to 1.
+def blurred_in_linear_light(evidence: Evidence, zero: float, unit: float) -> bool:
+    """Whether the blur came before the curve, if `zero + unit * value` is sRGB from 0 to 1.
 
     A curve that came after the blur steepens the dark foot of an edge, the more so the higher its contrast. Faint, soft
-    or noisy edges leave doubt, and then a part of the correction loses the fewest decibels on average.
+    or noisy edges leave doubt, and doubt means no: there the correction gains little, and a wrong one loses much.
     """
-    answers, _ = regress("transfer", evidence.of_curve(zero, unit))
-    share = (1 + math.tanh(answers[0] / 2)) / 2
-    return share if share > _LEAST_SHARE else 0.0
+    return bool(regress("transfer", evidence.of_curve(zero, unit))[0][0] > _SURE)
