@@ -40,8 +40,11 @@ def prediction_error(image, psf, frames, motion, scale, white=None):
     for frame, guess, inside in zip(frames, predicted, judged & np.isfinite(frames).all(-1), strict=True):
         if inside.any():
             seen, guessed = frame[inside].ravel(), guess[inside].ravel().astype(float)
-            squares = np.sort((seen - np.polynomial.Polynomial.fit(guessed, seen, 1)(guessed)) ** 2)
-            errors.append(np.sqrt(squares[: round(KEPT * len(squares))].mean()))
+            kept = slice(None)
+            for _ in range(3):  # refitted to what is kept, or a few saturated stars would set the gain
+                squares = (seen - np.polynomial.Polynomial.fit(guessed[kept], seen[kept], 1)(guessed)) ** 2
+                kept = squares <= np.quantile(squares, KEPT)
+            errors.append(np.sqrt(squares[kept].mean()))
     return float(np.median(errors))
 
 

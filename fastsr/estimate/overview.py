@@ -60,7 +60,8 @@ def overview(request: Request) -> Overview:
     dim, _, bright = _spread(level)
     contrast = max(bright - dim, 0.01 * (high - low)) or 1.0
     if white < np.inf and np.ptp(level.values[:, ::4, ::4].mean((1, 2))) > _BRACKETED * contrast:
-        level = _binned(request, region, exposure)[0]  # now without the clipped pixels
+        unclipped = _binned(request, region, exposure)[0]
+        level = unclipped if unclipped.weights.any() else level
     level.values[:] *= np.float32(1 / contrast)
     limits = (float(black / contrast), float(white / contrast))
     return Overview(

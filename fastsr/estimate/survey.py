@@ -99,6 +99,7 @@ def _first_scene(request: Request, seen: Overview, selection: Selection) -> Scen
         basis,
         flow,
         limits=seen.limits,
+        peak=seen.extremes[1],
         sky=seen.sky(used[selection.reference], request.channels),
     )
 

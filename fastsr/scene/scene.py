@@ -61,6 +61,7 @@ class Scene:
     shot: ShotNoise | None = None
     limits: tuple[float, float] = (-np.inf, np.inf)  # of a plausible value in any channel
     sky: float | None = None  # if the scene is lights on a dark ground: that ground's usual level
+    peak: float = 1.0  # the greatest value in the frames
     psf: ndarray = field(default_factory=lambda: np.ones((1, 1)))  # the camera's
     psfs: list[ndarray] = field(default_factory=list)  # each frame's whole blur; one array where frames share it
     kernels: ndarray | None = None  # each frame's shake, if any was found

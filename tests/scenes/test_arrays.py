@@ -69,3 +69,8 @@ def test_what_no_geotiff_saw_stays_no_data(scale, dtype, nodata, tmp_path):
     image = fastsr.super_resolve(tmp_path, scale).image
     assert (image[:, : 16 * scale] == nodata).all()
     assert (image[:, 20 * scale :] != nodata).all()
+
+
+def test_frames_that_differ_only_by_rounding_give_their_level():
+    frames = fastsr.simulate(np.full((160, 160), 100.0), margin=12).frames
+    np.testing.assert_allclose(fastsr.super_resolve(frames).image, 100, rtol=1e-5)

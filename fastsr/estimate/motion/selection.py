@@ -37,6 +37,8 @@ def select(request: Request, levels: list[Level]) -> Selection:
     if request.reference in dropped:
         raise InputError(f"reference: frame {wanted} is {dropped[wanted]}; choose another, or leave the choice open")
     sound = np.array([k for k in range(count) if k not in dropped])
+    if not sound.size:
+        raise InputError(f"frames: none can be used; frame {wanted}, for one, is {dropped[wanted]}")
     candidates = np.searchsorted(sound, [k for k in by_nearness if k not in dropped]).tolist()
     levels = [level[sound] for level in levels] if dropped else levels
 

@@ -7,6 +7,7 @@ from fastsr.model.shake import convolved
 from fastsr.scene.checks import MAX_PSF_SIDE
 
 _THINNEST = 0.25  # variance, in output pixels, under which samples of a slanting Gaussian fall apart
+_ROUNDING = 1 / 3
 _TAIL = 1e-3  # of a halo's kernel, that is left off at each end
 
 
@@ -49,13 +50,22 @@ def lens_psf(lens: Lens, scale: tuple[float, float]) -> np.ndarray:
 
 
 def _haloed_taps(variance: float, lens: Lens, scale: float) -> np.ndarray:
-    core = camera_taps(variance, scale)
+    core = _rounded(camera_taps(variance, scale))
     if not lens.halo:
         return core
     halo = lens.halo * camera_taps(variance + lens.spread, scale)
     taps = halo + (1 - lens.halo) * np.pad(core, (len(halo) - len(core)) // 2)
     cut = int(np.searchsorted(np.abs(taps).cumsum(), _TAIL))
     return taps[cut : len(taps) - cut]
+
+
+def _rounded(taps: np.ndarray) -> np.ndarray:
+    """Part of the way to a Gaussian of the same variance, since a pixel's area may or may not have square shoulders."""
+    squares = np.square(np.arange(len(taps)) - (len(taps) - 1) / 2)
+    if (variance := taps @ squares) < 2 * _THINNEST:
+        return taps
+    bell = np.exp(-0.5 * squares / variance)
+    return taps + _ROUNDING * (bell / bell.sum() - taps)
 
 
 def _gaussian(covariance: np.ndarray) -> np.ndarray:

@@ -14,7 +14,8 @@ from fastsr.estimate.pilot import Pilot
 from fastsr.estimate.shake.refine import with_camera
 from fastsr.scene.scene import Scene
 
-_SCALES, _LEAST_UNDER_FLOW = (2.5, 4), (0, 0.26)  # at large scales, aliasing that flow leaves passes for sharpness
+# The fit saw no flow, and with it has answered too crisp a lens at large scales.
+_SCALES, _LEAST_UNDER_FLOW = (2.5, 4), (0, 0.26)
 _WIDE, _WARINESS = (0.6, 1.1), (1, 3)  # low-res pixels of blur, and the power that the caution is raised to
 _MOST_CAUTION = 6
 _DARKEST_HALO = 0.15  # the PSF's negative mass

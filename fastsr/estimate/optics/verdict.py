@@ -11,7 +11,7 @@ from fastsr.estimate.optics.regression import regress
 # Pairs of tuples are tables to interpolate in. Widths are sigmas, in low-res pixels.
 _WELCOME = (0.4, 0.8), (0.08, 0.3)  # width, and the decibels by which a shape is favoured: wide blurs are seldom round
 # A wide core may be the scene's own, and rings even if it is not. The fit leans crisp lenses too far toward typical.
-_UNDONE = (0, 0.2, 0.26, 0.5, 1, 1.5, 3), (0, 0.17, 0.26, 0.45, 0.92, 1.17, 1.7)
+_UNDONE = (0, 0.2, 0.26, 0.5, 1, 1.5, 3), (0, 0.17, 0.26, 0.48, 0.92, 1.17, 1.7)
 _WIDEST = (32**2, 56**2), (TYPICAL_OPTICS, 3)  # a view of so few pixels cannot vouch for a wider blur
 _SHARPENING = 0.2  # undoing more of the camera's own leaves a picture that looks duller than the frames
 _LEAST_SLANT = 0.06  # of the variance, that is worth a kernel which is not separable

@@ -16,7 +16,7 @@ _BESIDE = 1.5  # low-res pixels from a blown highlight, in which its cut edge wo
 # Times the weight that Wiener's filter would give the scene's `edge_error`. Flow is refined after that is measured.
 _USUALLY, _BY_HIGHLIGHTS, _AMONG_STARS = 0.15, 0.6, 4
 _CHANCE = 0.001  # of that error is left by motion that is refined later
-_DAZZLING = (200, 400)  # contrast over noise, through which lights on a dark ground come to show every error
+_DAZZLING = (250, 600)  # peak over noise, through which lights on a dark ground come to show every error
 
 
 class Guard:
@@ -24,7 +24,9 @@ class Guard:
 
     def __init__(self, scene: Scene, blurred: ndarray, usual: float) -> None:
         area = math.prod(scene.request.grid.scale)
-        dazzle = 0.0 if scene.sky is None else float(np.interp(1 / scene.noise, _DAZZLING, (0, 1)))
+        dazzle = (
+            0.0 if scene.sky is None else float(np.interp((scene.peak - scene.sky) / scene.noise, _DAZZLING, (0, 1)))
+        )
         wiener = max(scene.edge_error - _CHANCE * (1 - dazzle), 0) * area * usual / scene.caution
         self._everywhere = 0.0 if scene.flow else wiener * max(_USUALLY, dazzle * _AMONG_STARS)
         self._thin = _THIN * usual * scene.density, _THIN_WEIGHT * usual
