@@ -12,7 +12,7 @@ from bench.prior.problems import Regime, batch, problem, squared_error
 from bench.prior.scenes import training_scenes
 from fastsr.solve.priors.filter_bank import PARAMETERS, STEPS
 
-SIDE, BATCH, RATE = 56, 4, 0.008
+SIDE, BATCH, RATE = 56, 4, 0.005
 
 
 def random_patch(scenes: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
