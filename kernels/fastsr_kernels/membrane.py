@@ -30,21 +30,23 @@ def apply_membrane(factors: ndarray, images: ndarray, out: ndarray) -> float:
 
 
 @kernel
-def add_membrane(coverage: ndarray, enough: float, weight: float, least: float, stencil: ndarray) -> None:
-    """Add the prior to `stencil`, weighing `least` plus a `weight` that fades as `coverage` rises to `enough`."""
+def add_membrane(coverage: ndarray, enough: float, weight: float, share: float, stencil: ndarray) -> None:
+    """Add the prior to `stencil`, weighing a `share` of `coverage`, plus a `weight` that fades toward `enough`."""
     height, width = coverage.shape
+    terms = enough, weight, share
     for i in range(height):
         for j in range(0, width, LANES):
-            here, column = least + _faded(coverage, enough, weight, i, j), ramp(j)
+            here, column = _weight(coverage, terms, i, j), ramp(j)
             beside, below = here * (column < width - 1), here * (i < height - 1)
-            before = (least + _faded(coverage, enough, weight, i, j - 1)) * (column > 0)
-            above = (least + _faded(coverage, enough, weight, i - 1, j)) * (i > 0)
+            before = _weight(coverage, terms, i, j - 1) * (column > 0)
+            above = _weight(coverage, terms, i - 1, j) * (i > 0)
             store(stencil, (CENTRE, i, j), load(stencil, (CENTRE, i, j)) + beside + below + before + above)
             store(stencil, (BESIDE, i, j), load(stencil, (BESIDE, i, j)) - beside)
             store(stencil, (BELOW, i, j), load(stencil, (BELOW, i, j)) - below)
 
 
 @helper
-def _faded(coverage: ndarray, enough: float, weight: float, i: int, j: int) -> Vector:
-    lack = maximum(1 - load(coverage, (i, j)) * (1 / enough), 0)
-    return weight * lack * lack
+def _weight(coverage: ndarray, terms: tuple[float, float, float], i: int, j: int) -> Vector:
+    (enough, weight, share), seen = terms, load(coverage, (i, j))
+    lack = maximum(1 - seen * (1 / enough), 0)
+    return share * seen + weight * lack * lack

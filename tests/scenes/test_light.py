@@ -115,7 +115,7 @@ def star_field(seeing):
 def test_stars_stay_whole_when_the_seeing_varies():
     light = star_field([0.9, 0.7, 0.8, 1.0, 0.75, 0.85, 0.7, 0.95]) + 300
     result = fastsr.super_resolve(noisy(light, 1.5), 2, psf=np.full((8, 2, 2), 0.25))
-    peaks = (result.image == ndimage.maximum_filter(result.image, 3)) & (result.image > 315)
+    peaks = (result.image == ndimage.maximum_filter(result.image, 3)) & (result.image > 350)
     assert peaks.sum() == 16
     assert result.model != "flow"
 

@@ -28,18 +28,19 @@ class Guard:
             0.0 if scene.sky is None else float(np.interp((scene.peak - scene.sky) / scene.noise, _DAZZLING, (0, 1)))
         )
         wiener = max(scene.edge_error - _CHANCE * (1 - dazzle), 0) * area * usual / scene.caution
-        self._everywhere = 0.0 if scene.flow else wiener * max(_USUALLY, dazzle * _AMONG_STARS)
-        self._thin = _THIN * usual * scene.density, _THIN_WEIGHT * usual
+        everywhere = 0.0 if scene.flow else wiener * max(_USUALLY, dazzle * _AMONG_STARS)
+        # Where the other frames are weighed out, there is less disagreement to smooth.
+        self._by_coverage = _THIN * usual * scene.density, _THIN_WEIGHT * usual, everywhere / (usual * scene.density)
         self._highlights = []
         brightness = blurred[:1] * np.float32(scene.basis[0, 0])
         if brightness.max() > scene.limits[1] - _BLOWN:
             headroom, reach = np.maximum(scene.limits[1] - brightness, 0), round(_BESIDE * area**0.5)
             self._highlights.append((headroom[0], _BLOWN, _BLOWN_WEIGHT * usual))
-            if (extra := wiener * _BY_HIGHLIGHTS - self._everywhere) > _THIN_WEIGHT * usual:
+            if (extra := wiener * _BY_HIGHLIGHTS - everywhere) > _THIN_WEIGHT * usual:
                 beside = smooth(dilated((headroom < _BLOWN / 3).astype(np.float32), reach), gaussian_taps(reach / 2))
                 self._highlights.append((1 - beside[0], 1.0, extra))
 
     def add_to(self, stencil: ndarray, coverage: ndarray) -> None:
-        add_membrane(coverage, *self._thin, self._everywhere, stencil)
+        add_membrane(coverage, *self._by_coverage, stencil)
         for highlight in self._highlights:
             add_membrane(*highlight, 0.0, stencil)
