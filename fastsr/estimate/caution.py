@@ -10,6 +10,7 @@ from numpy import ndarray
 
 from fastsr.estimate.noise import block_variances, checker
 from fastsr.estimate.pilot import Pilot
+from fastsr.estimate.ranks import quantile
 from fastsr.scene.scene import Scene
 
 _MOST, _MOST_FROM_GRAIN = 5, 2.2
@@ -40,7 +41,7 @@ def _missing_grain(pilots: list[Pilot], variance: float) -> float:
     ]
     grains = np.concatenate([block_variances(*checker(image, valid > 0.1)) for image, valid in references])
     grains = grains[grains > 1e-6 * variance]
-    return float(np.sqrt(variance / np.median(grains)).clip(1, _MOST_FROM_GRAIN)) if grains.size else 1.0
+    return float(np.sqrt(variance / quantile(grains)).clip(1, _MOST_FROM_GRAIN)) if grains.size else 1.0
 
 
 def _edge_error(squares: ndarray, slopes: ndarray, weights: ndarray, noise: float) -> float:
@@ -48,7 +49,7 @@ def _edge_error(squares: ndarray, slopes: ndarray, weights: ndarray, noise: floa
     steepness = slopes * slopes / 6  # about the squared slope
     frames, unit = np.einsum("cnij,nij->cn", squares, steepness)
     errors = (frames - noise**2 * unit) / (np.einsum("nij,nij->n", weights * steepness, steepness) + 1e-20)
-    return float(np.clip(np.sort(errors)[len(errors) // 2], 0, _MOST_ERROR))
+    return float(np.clip(quantile(errors), 0, _MOST_ERROR))
 
 
 def _slopes(predicted: ndarray) -> ndarray:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy import ndarray
 
+from fastsr.estimate.ranks import quantile
 from fastsr.model.filters import TENT, averaged
 from fastsr.scene.burst import Burst
 from fastsr_kernels.align import DD, EE, LEVEL, ONE, RR
@@ -73,11 +74,11 @@ def shot_noise(sums: ndarray, typical: float) -> ShotNoise | None:
     if not sums.size:
         return None
     blocks = sums.reshape(-1, sums.shape[-1])[:: sums.size // 20_000 | 1]
-    blocks = blocks[blocks[:, ONE] > 0.3 * np.median(blocks[:, ONE]) + 1e-6].astype(float)
+    blocks = blocks[blocks[:, ONE] > 0.3 * quantile(blocks[:, ONE]) + 1e-6].astype(float)
     if len(blocks) < 50:
         return None
     terms = np.stack([blocks[:, ONE], blocks[:, LEVEL], blocks[:, DD] + blocks[:, RR]], 1) / blocks[:, [ONE]]
-    dim, bright = np.quantile(terms[:, 1], (0.15, 0.85))
+    dim, bright = quantile(terms[:, 1], 0.15), quantile(terms[:, 1], 0.85)
     usual = (dim <= terms[:, 1]) & (terms[:, 1] <= bright)  # a few stars must not set the slope
     blocks, terms = blocks[usual], terms[usual]
     variances, fitted = blocks[:, EE] / blocks[:, ONE] / typical + 1e-3, np.ones(len(blocks))

@@ -104,5 +104,5 @@ def _white_noise() -> ndarray:
 
 
 def mean_squares(residuals: ndarray, weights: ndarray) -> list[float]:
-    total = float(weights.sum()) + 1e-9
+    total = float(np.einsum("nij->", weights)) + 1e-9
     return [float(np.vdot(weights * each, each)) / total + 1e-20 for each in residuals]

@@ -37,7 +37,8 @@ class Exposure:
     @property
     def outshone(self) -> ndarray:
         """The frames that clip well before another does."""
-        return (self.gains > _BRACKET * self.gains.min()) & (self.ceilings < self.ceilings.max())
+        brighter = self.gains > _BRACKET * self.gains.min()
+        return brighter & (self.ceilings < self.ceilings.max()) if brighter.any() else brighter
 
     def __getitem__(self, frames: ndarray | list[int] | slice) -> "Exposure":
         return replace(self, gains=self.gains[frames], offsets=self.offsets[frames], trust=self.trust[frames])
@@ -72,7 +73,7 @@ def read_planes(
     # A clipped pixel is only a bound, which rings if fitted, and is worthless where another frame sees beyond it.
     white = exposure.white - exposure.zero
     bound = min(_CLIPPED_TRUST + (exposure.noise / _HEAVY_NOISE) ** 4, 1)
-    trust = np.stack([exposure.trust, np.where(exposure.outshone, _OUTSHONE_TRUST, bound * exposure.trust)], 1)
+    trust = np.array([exposure.trust, np.where(exposure.outshone, _OUTSHONE_TRUST, bound * exposure.trust)]).T.copy()
     weights = np.empty(planes.shape[1:], np.float32)
     pixels.normalise(
         flat,

@@ -132,8 +132,8 @@ class Scene:
         low, high = corners.min(1), corners.max(1)
         if self.flow:
             low, high = self.flow.sources(low, high, np.inf if self.model == "given" else _FLOW_REACH)
-        low = np.clip(np.floor(low - 1), 0, frame).astype(int) // 2 * 2
-        high = np.clip(np.ceil(high + 1), 0, frame).astype(int)
+        low, high = np.array([np.floor(low - 1), np.ceil(high + 1)]).clip(0, frame).astype(int)
+        low -= low % 2
         size = np.minimum(np.maximum((high - low).max(0), 2), frame)
         size += (frame - size) % 2
         return np.minimum(low, frame - size), (int(size[0]), int(size[1]))

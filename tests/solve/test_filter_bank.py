@@ -4,6 +4,7 @@ from scipy import ndimage, sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
 from fastsr.solve.priors.filter_bank import BASIS, COVERAGE_FLOOR, FilterBank, channel_factors
+from fastsr_kernels.filter_bank import LOG_WEIGHT_RANGE
 from fastsr_kernels.stencil import OFFSETS
 
 PRIOR = FilterBank(noise=2.0, density=3.0, blur=0.9, scale=2.0)
@@ -41,7 +42,7 @@ def naive_penalty(prior, image, stage, coverage, x):
     near, wide = (np.log2(each + np.exp2(fitted["floors"])[:, None, None]) for each in (near, wide))
     one, seen = np.ones_like(x), np.log2(coverage / prior.density + COVERAGE_FLOOR)
     units = np.maximum(np.tensordot(fitted["hidden"], [one, seen, *wide, *near], 1), 0)
-    weights = np.exp2(np.tensordot(fitted["weights"], [one, *near, *units], 1)) * inside
+    weights = np.exp2(np.tensordot(fitted["weights"], [one, *near, *units], 1).clip(*LOG_WEIGHT_RANGE)) * inside
     return np.sum(weights * np.square([ndimage.correlate(x, f) for f in filters]))
 
 

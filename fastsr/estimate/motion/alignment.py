@@ -71,7 +71,7 @@ class Comparison:
 
     def arrays(self, alignment: Alignment) -> tuple[ndarray, ndarray, ndarray, ndarray, ndarray, float]:
         """The arguments that the kernels for alignment and flow begin with."""
-        photometry = np.stack([alignment.gains, alignment.offsets], 1).astype(np.float32)
+        photometry = np.array([alignment.gains, alignment.offsets], np.float32).T.copy()
         return self.template, self.level.values, self.level.weights, self.maps(alignment), photometry, self.border
 
     def block_sums(self, alignment: Alignment, block: int) -> ndarray:
@@ -104,9 +104,10 @@ class Fit:
 
     def __init__(self, comparisons: Sequence[Comparison], alignment: Alignment, view: Grid) -> None:
         self.alignment = alignment
-        centre, self.radius = view.corners.mean(0), float(np.ptp(view.corners, axis=0).max()) / 2
-        self.to_unit = np.array([[1, 0, -centre[0]], [0, 1, -centre[1]], [0, 0, self.radius]]) / self.radius
-        self.from_unit = np.linalg.inv(self.to_unit)
+        (top, left), _, _, (bottom, right) = view.corners.tolist()
+        row, column, self.radius = (top + bottom) / 2, (left + right) / 2, max(bottom - top, right - left) / 2
+        self.to_unit = np.array([[1, 0, -row], [0, 1, -column], [0, 0, self.radius]]) / self.radius
+        self.from_unit = np.array([[self.radius, 0, row], [0, self.radius, column], [0, 0, 1]])
         system = np.zeros((len(alignment.maps), PARAMETERS + 1, PARAMETERS + 1))
         scatter = np.zeros((len(system), 2))
         self.sums = [each.block_sums(alignment, 8 if min(each.level.shape) >= 48 else 4) for each in comparisons]

@@ -10,6 +10,7 @@ from fastsr.estimate.motion.alignment import Alignment, at_rest
 from fastsr.estimate.motion.search import MATCHED, Search
 from fastsr.estimate.noise import spatial_noise
 from fastsr.estimate.pyramid import Level
+from fastsr.estimate.ranks import quantile
 from fastsr.model.geometry import Motion, shifting
 from fastsr.scene.request import Request
 
@@ -73,7 +74,7 @@ def _slope_energy(level: Level) -> ndarray:
 
 def _empty_frames(level: Level) -> dict[int, str]:
     energy, has_pixels = _slope_energy(level), level.weights.any((1, 2))
-    blank = energy < 1e-6 * np.quantile(energy, 0.75) - 1e-14
+    blank = energy < 1e-6 * quantile(energy, 0.75) - 1e-14
     reasons = dict.fromkeys(np.flatnonzero(blank).tolist(), "blank")
     return reasons | dict.fromkeys(np.flatnonzero(~has_pixels).tolist(), "without a valid pixel")
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr.estimate.pilot import Pilot
+from fastsr.estimate.ranks import quantile
 from fastsr_kernels.posterior import UNJUDGED
 
 _BLOCK = 6  # points on a side, two pixels apart
@@ -36,7 +37,7 @@ def softness(pilots: Sequence[Pilot]) -> ndarray:
     sharpest = np.sort(medians, 1)[:, [int(0.9 * (medians.shape[1] - 1) + 0.5)]]
     shares = votes / (tally[..., -1:] + 1e-20)
     scatter = (shares * np.abs(ratios - medians[..., None])).sum(-1) * np.sqrt((shares**2).sum(-1))
-    return (sharpest - medians - _DOUBT * np.median(scatter)).max(0)
+    return (sharpest - medians - _DOUBT * quantile(scatter)).max(0)
 
 
 def _block_energies(pilot: Pilot) -> ndarray:
