@@ -147,7 +147,7 @@ def cores(folder):
 
     row = table("Cores", "One, s", "Two, s", "Gain")
     for name, run in {"Threads": with_threads, "Dask workers": with_workers}.items():
-        one, two = run(1), run(2)
+        one, two = np.min([(run(1), run(2)) for _ in range(3)], 0)  # turn about, since the machine's pace drifts
         row(name, f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}x")
 
 

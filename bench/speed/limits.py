@@ -1,4 +1,4 @@
-"""How near a large default call comes to what one core can do, and how well it shares several."""
+"""How near a large default call comes to what one core can do, and what precedes its tiles."""
 
 import tempfile
 from collections import defaultdict
@@ -88,8 +88,7 @@ def limits():
     for name, taken in rest.items():
         row(name, f"{taken / alone:.1%}", *[""] * len(headings))
 
-    print(f"\nOne thread takes {alone:.2f} s and {thread_count()} take {together:.2f} s: {alone / together:.2f}x.")
-    row = table("Serial stage, before the tiles", "Share of the call on all threads")
+    row = table("Stage before the tiles", "Share of the call on all threads")
     for name, taken in stages.most_common():
         if taken > 0.002 * together:
             row(f"`{name}`", f"{taken / together:.1%}")
