@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastsr.model.operator import margin_for
+from fastsr.threads import mapped
 from fastsr.tiles.job import Job
 from fastsr.tiles.tiling import halo_for
 
@@ -19,24 +20,32 @@ def fingerprint(job: Job) -> str:
 
     # Known motion is in the scene's own maps and flow; the frames and the mask are read below, in strips.
     scene = replace(job.scene, request=replace(job.scene.request, frames=None, mask=None, motion=""))  # type: ignore[arg-type]
+    return _digest([version("fastsr"), scene, job.method, job.metadata, _frame_digests(job)])
+
+
+def _digest(value: Any) -> str:
     digest = hashlib.sha256()
-    for part in (version("fastsr"), scene, job.method, job.metadata, _pixels_in_view(job)):
-        for chunk in _bytes_of(part):
-            digest.update(chunk)
+    for chunk in _bytes_of(value):
+        digest.update(chunk)
     return digest.hexdigest()
 
 
-def _pixels_in_view(job: Job) -> Iterator[np.ndarray]:
+def _frame_digests(job: Job) -> list[str]:
+    """Of the pixels in view."""
     scene, request = job.scene, job.scene.request
     origins, (height, width) = scene.windows(request.grid.padded(margin_for(scene.psfs) + halo_for(scene) + 2))
     step = max(_STRIP // width, 1)
-    for k, (top, left) in zip(scene.used.tolist(), origins.tolist(), strict=True):
+
+    def strips(n: int) -> Iterator[np.ndarray]:
+        k, (top, left) = int(scene.used[n]), origins[n].tolist()
         for row in range(top, top + height, step):
             window = slice(row, min(row + step, top + height)), slice(left, left + width)
             block = request.frames.read(k, *window)
             yield from (np.ma.getdata(block), np.asarray(np.ma.getmask(block)))
             if request.mask is not None:
                 yield request.mask_of(k, *window)
+
+    return list(mapped(lambda n: _digest(strips(n)), range(len(origins)), threaded=True))
 
 
 def _bytes_of(value: Any) -> Iterator[Any]:
