@@ -18,6 +18,7 @@ from fastsr.scene.scene import Scene
 _SCALES, _LEAST_UNDER_FLOW = (2.5, 4), (0, 0.26)
 _WIDE, _WARINESS = (0.6, 1.1), (1, 3)  # low-res pixels of blur, and the power that the caution is raised to
 _MOST_CAUTION = 6
+_UNCERTAIN_SHAPE = (0.65, 0.95), (0, 0.02)  # width, and the edge error of an estimate that may miss a hard rim
 _DARKEST_HALO = 0.15  # the PSF's negative mass
 
 
@@ -48,8 +49,10 @@ def _wary_of_wide_blur(scene: Scene) -> Scene:
     """Undoing a wide blur amplifies coarse errors, and those of a codec are far stronger than white noise's."""
     if scene.kernels is not None:
         return scene
-    power = np.interp(scene.blur / math.prod(scene.request.grid.scale) ** 0.5, _WIDE, _WARINESS)
-    return replace(scene, caution=float(min(scene.caution**power, _MOST_CAUTION)))
+    width = scene.blur / math.prod(scene.request.grid.scale) ** 0.5
+    caution = float(min(scene.caution ** np.interp(width, _WIDE, _WARINESS), _MOST_CAUTION))
+    doubt = 0.0 if scene.request.psfs else float(np.interp(width, *_UNCERTAIN_SHAPE))
+    return replace(scene, caution=caution, edge_error=max(scene.edge_error, doubt))
 
 
 def stored_range(scene: Scene, low: float, high: float) -> tuple[float, float] | None:
