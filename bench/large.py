@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 from collections import deque
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -127,20 +127,14 @@ def streamed(source, client=None):
         return seconds(lambda: fastsr.super_resolve(source, out=Path(folder, "out.zarr"), client=client), 1)
 
 
-def in_memory(source):
-    frames = np.load(source)
-    fastsr.super_resolve(frames, roi=(0, 0, 600, 600))
-    return seconds(lambda: fastsr.super_resolve(frames), 1)
-
-
 def cores(folder):
     import dask
     from distributed import Client
 
     source = write_burst(folder / "in.npy", 16, 2000, 2000, True)
 
-    def with_threads(function, count):
-        code = f"from bench.large import {function}; print({function}({str(source)!r}))"
+    def with_threads(count):
+        code = f"from bench.large import streamed; print(streamed({str(source)!r}))"
         environment = os.environ | {"NUMBA_NUM_THREADS": str(count)}
         return float(subprocess.check_output([sys.executable, "-c", code], env=environment))
 
@@ -152,8 +146,7 @@ def cores(folder):
             return streamed(source, client)
 
     row = table("Cores", "One, s", "Two, s", "Gain")
-    runs = {"Threads, in memory": partial(with_threads, "in_memory"), "Threads": partial(with_threads, "streamed")}
-    for name, run in (runs | {"Dask workers": with_workers}).items():
+    for name, run in {"Threads": with_threads, "Dask workers": with_workers}.items():
         one, two = np.min([(run(1), run(2)) for _ in range(3)], 0)  # turn about, since the machine's pace drifts
         row(name, f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}x")
 
