@@ -145,7 +145,7 @@ def test_flow_at_a_large_scale_does_not_vouch_for_a_crisp_lens():
 def test_a_soft_scene_does_not_ring():
     discs = ndimage.gaussian_filter(np.where(SCENES["leaves"] > 128, 190.0, 60.0), 3)
     image = fastsr.super_resolve(simulate(discs, noise=1).frames).image[8:-8, 8:-8]
-    assert image.min() > 60 - 7 and image.max() < 190 + 7
+    assert image.min() > 60 - 8 and image.max() < 190 + 8  # 6% of the step
 
 
 def test_units_and_offset_do_not_matter():

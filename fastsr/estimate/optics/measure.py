@@ -18,7 +18,7 @@ from fastsr.scene.scene import Scene
 _SCALES, _LEAST_UNDER_FLOW = (2.5, 4), (0, 0.26)
 _WIDE, _WARINESS = (0.6, 1.1), (1, 3)  # low-res pixels of blur, and the power that the caution is raised to
 _MOST_CAUTION = 6
-_UNCERTAIN_SHAPE = (0.65, 0.95), (0, 0.02)  # width, and the edge error of an estimate that may miss a hard rim
+_UNCERTAIN_SHAPE = (0.65, 0.95), (0, 0.005)  # width, and the edge error of an estimate that may miss a hard rim
 _DARKEST_HALO = 0.15  # the PSF's negative mass
 
 
