@@ -24,7 +24,7 @@ _LEAST_SHARE = 0.04  # of the noise, that must be left over to measure it by
 
 class Pilot:
     def __init__(self, scene: Scene, window: Grid) -> None:
-        scale = float(np.sqrt(np.prod(window.scale)))
+        scale = window.zoom
         psfs = [gaussian_psf(max(_NARROW_BLUR * scale, 0.5))] * len(scene.used)
         self.window, self.margin = window, margin_for(psfs)
         self.grid = window.padded(self.margin).in_whole_vectors()

@@ -1,5 +1,6 @@
 """Coordinates: (row, col), in low-res pixels of the reference view unless a grid says otherwise."""
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
@@ -51,6 +52,11 @@ class Grid:
         top, left, height, width = region
         rows, cols = round(scale[0] * height), round(scale[1] * width)
         return cls((top, left), (rows / height, cols / width), (rows, cols))
+
+    @property
+    def zoom(self) -> float:
+        """The scale as one number: the geometric mean over both axes."""
+        return math.sqrt(math.prod(self.scale))
 
     @cached_property
     def matrix(self) -> ndarray:

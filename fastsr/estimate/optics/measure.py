@@ -1,6 +1,5 @@
 """The survey's last step: the camera's curve and blur, from the pilots."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -49,7 +48,7 @@ def _wary_of_wide_blur(scene: Scene) -> Scene:
     """Undoing a wide blur amplifies coarse errors, and those of a codec are far stronger than white noise's."""
     if scene.kernels is not None:
         return scene
-    width = scene.blur / math.prod(scene.request.grid.scale) ** 0.5
+    width = scene.blur / scene.request.grid.zoom
     caution = float(min(scene.caution ** np.interp(width, _WIDE, _WARINESS), _MOST_CAUTION))
     doubt = 0.0 if scene.request.psfs else float(np.interp(width, *_UNCERTAIN_SHAPE))
     return replace(scene, caution=caution, edge_error=max(scene.edge_error, doubt))

@@ -40,7 +40,7 @@ class Auto:
         data = DataTerm(problem.operator, problem.burst, weights)
         image, changes = data.average(), []
         floor, guard = Floor(scene, image), Guard(scene, image, usual)
-        prior = FilterBank(noise, scene.density, scene.blur, float(np.sqrt(np.prod(problem.grid.scale))))
+        prior = FilterBank(noise, scene.density, scene.blur, problem.grid.zoom)
         factors = np.float32(scene.request.strength * scene.caution) * channel_factors(scene.energies)
         effort = 2 if scene.flow else 1  # patchy weights take more CG steps
         tolerance = _SETTLED * (noise / effort) ** 2 * min(4 / math.prod(problem.grid.scale), 1) ** 2

@@ -73,5 +73,4 @@ def power_law(scene: Scene, factor: float, noise: float, scale: float, density: 
     """
     detail = scene.energies[0] / len(scene.energies) - 2 * scene.noise**2  # a slope holds two pixels' noise
     noisiness = scene.noise / np.sqrt(max(detail, scene.noise**2 / 4))
-    zoom = np.sqrt(np.prod(scene.request.grid.scale))
-    return float(factor * noisiness**noise * zoom**scale * scene.density**density)
+    return float(factor * noisiness**noise * scene.request.grid.zoom**scale * scene.density**density)

@@ -34,7 +34,7 @@ class Guard:
         self._highlights = []
         brightness = blurred[:1] * np.float32(scene.basis[0, 0])
         if brightness.max() > scene.limits[1] - _BLOWN:
-            headroom, reach = np.maximum(scene.limits[1] - brightness, 0), round(_BESIDE * area**0.5)
+            headroom, reach = np.maximum(scene.limits[1] - brightness, 0), round(_BESIDE * scene.request.grid.zoom)
             self._highlights.append((headroom[0], _BLOWN, _BLOWN_WEIGHT * usual))
             if (extra := wiener * _BY_HIGHLIGHTS - everywhere) > _THIN_WEIGHT * usual:
                 beside = smooth(dilated((headroom < _BLOWN / 3).astype(np.float32), reach), gaussian_taps(reach / 2))
