@@ -10,9 +10,8 @@ from fastsr.io import Source, open_frames
 from fastsr.result import Result
 from fastsr.scene.request import Request
 from fastsr.solve.methods.registry import method_for
-from fastsr.tiles.canvas import Canvas, check_apart
+from fastsr.tiles.canvas import Canvas, check_apart, output_dtype
 from fastsr.tiles.findings import public_motion
-from fastsr.tiles.job import output_dtype
 from fastsr.tiles.progress import Progress, reporting
 from fastsr.tiles.workers import check_client, prepared_job
 

@@ -6,11 +6,11 @@ import pytest
 
 import fastsr
 from fastsr.io import Metadata
+from fastsr.io.depth import cast
 from fastsr.io.development import Development
 from fastsr.io.frames import ListedFrames
 from fastsr.io.pixels import Frame
 from fastsr.tiles import workers
-from fastsr.tiles.job import cast
 from tests.bursts import burst, psnr
 
 

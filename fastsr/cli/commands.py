@@ -17,8 +17,7 @@ from fastsr.io import check_output, check_video_output, from_shell, open_frames,
 from fastsr.io.formats import NUMPY, TIFF, ZARR, format_of, one_line
 from fastsr.io.output import as_path
 from fastsr.scene.request import Request
-from fastsr.tiles.canvas import output_shape
-from fastsr.tiles.job import output_dtype
+from fastsr.tiles.canvas import output_dtype, output_shape
 
 _LARGE = 256 << 20  # bytes; a smaller TIFF is written whole, since not every viewer opens a tiled BigTIFF
 _CONNECT_SECONDS = 10

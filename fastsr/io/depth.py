@@ -35,3 +35,18 @@ def to_depth(image: np.ndarray, dtype: np.dtype, black: float, white: float) -> 
         scaled = (image[rows].astype(np.result_type(image.dtype, np.float32)) - black) * (top / (white - black))
         result[rows] = np.rint(np.minimum(np.fmax(scaled, 0), top))  # NaN is black
     return result
+
+
+def cast(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """(H, W, C) floats, which are overwritten, as the nearest values of `dtype`."""
+    if dtype.kind != "f":
+        bounds, exact = np.iinfo(dtype), values.dtype.type
+        high = exact(bounds.max)
+        np.rint(values, out=values)
+        values.clip(exact(bounds.min), high if int(high) == bounds.max else np.nextafter(high, exact(0)), out=values)
+    elif dtype.itemsize < values.itemsize:
+        values.clip(np.finfo(dtype).min, np.finfo(dtype).max, out=values)
+    pixels = np.empty(values.shape, dtype)
+    for channel in range(values.shape[2]):  # several times quicker than interleaving in one call
+        pixels[..., channel] = values[..., channel]
+    return pixels

@@ -61,3 +61,20 @@ def check_apart(frames: Source, out: Any) -> None:
 def output_shape(request: Request) -> tuple[int, ...]:
     has_channel_axis = request.frames.has_channel_axis or request.cfa
     return (*request.grid.shape, request.channels) if has_channel_axis else request.grid.shape
+
+
+def output_dtype(request: Request, wanted: Any, out: Any = None) -> np.dtype:
+    """The one asked for, else that of an array of floats given as `out`, else the input's."""
+    own = request.frames.dtype
+    if wanted is None:
+        held = None if isinstance(out, str | os.PathLike) else getattr(out, "dtype", None)
+        return held if held in (np.float32, np.float64) else own
+    try:
+        dtype = np.dtype(wanted).newbyteorder("=")
+    except (TypeError, ValueError):
+        dtype = np.dtype(object)
+    if dtype.kind not in "uif" or dtype.itemsize > 8:
+        raise InputError(f"dtype: {wanted!r} is not a type of pixel; give one such as 'float32' or 'uint16'")
+    if dtype.kind != "f" and own.kind != "f" and dtype.itemsize < own.itemsize:
+        raise InputError(f"dtype: {dtype} would clip the frames' {own} values; give {own} or float32")
+    return dtype

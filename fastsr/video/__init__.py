@@ -11,8 +11,7 @@ from fastsr import limits
 from fastsr.errors import InputError
 from fastsr.io import Source
 from fastsr.solve.methods.registry import method_for
-from fastsr.tiles.canvas import output_shape
-from fastsr.tiles.job import output_dtype
+from fastsr.tiles.canvas import output_dtype, output_shape
 from fastsr.tiles.progress import Progress, reporting
 from fastsr.video.clip import Clip
 from fastsr.video.sequence import Sequence
