@@ -1,10 +1,9 @@
 """The part of EXIF that is still true of the output."""
 
-import os
 import struct
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from PIL import ExifTags, Image
 from PIL.TiffImagePlugin import ImageFileDirectory_v2
@@ -48,27 +47,21 @@ def of_tiff(path: Path) -> bytes | None:
     """The portable EXIF of a file with TIFF's structure, which most camera RAW has."""
     exif = Image.Exif()
     with suppress(Exception), path.open("rb") as file:
-        header = _tiff_header(file)
+        header = file.read(16)
+        header = header if header.startswith(_BIGTIFF) else header[:8]
         exif.endian, exif.bigtiff = _BYTE_ORDERS[header[:2]], len(header) > 8
         exif.load_from_fp(file, *struct.unpack(exif.endian + ("8xQ" if exif.bigtiff else "4xI"), header))
         return portable(exif)
     return None
 
 
-def append_to_tiff(path: Path, directory: int, entries: dict[int, Any]) -> int:
-    """Write a directory's entries at the end of a TIFF file, and return their offset."""
-    with path.open("r+b") as file:
-        encoded = ImageFileDirectory_v2(_tiff_header(file), group=directory)
-        encoded.update(entries)
-        end = file.seek(0, os.SEEK_END)
-        offset = file.seek(end + end % 2)
-        file.write(encoded.tobytes(offset))
-    return offset
-
-
-def _tiff_header(file: BinaryIO) -> bytes:
-    header = file.read(16)
-    return header if header.startswith(_BIGTIFF) else header[:8]
+def encoded_directory(directory: int, entries: dict[int, Any], offset: int, byte_order: str, is_big: bool) -> bytes:
+    """A directory's entries as they must lie at `offset` in a TIFF file."""
+    prefix = b"II" if byte_order == "<" else b"MM"
+    header = prefix + struct.pack(byte_order + "H", 42 + is_big) + bytes(12 if is_big else 4)
+    encoded = ImageFileDirectory_v2(header, group=directory)
+    encoded.update(entries)
+    return encoded.tobytes(offset)
 
 
 def of_picture(image: Image.Image) -> Image.Exif:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
@@ -21,13 +22,14 @@ from fastsr.io.pixels import ALL, Frame, Lazy, Mapped, Pixels, alpha_to_mask, ma
 
 TILE = 256
 
+_CLASSIC_BYTES = 2**32 - 2**25  # of pixels, past which a file must be BigTIFF
+
 # Without a handler, Python prints tifffile's remarks on a damaged file ahead of our one line.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 def read(path: Path, span: slice, alone: bool) -> Iterator[Frame]:
-    # Not multi-file: an OME file in a folder would bring all its siblings along.
-    with tifffile.TiffFile(path, _multifile=False) as tiff:
+    with _open(path) as tiff:
         _check_complete(tiff)
         if _needs_colour_conversion(tiff):
             from fastsr.io import pictures
@@ -46,6 +48,21 @@ def read(path: Path, span: slice, alone: bool) -> Iterator[Frame]:
             series, axes, k = places[number]
             pixels = _interpret(_stored(path, series, axes, k), series.keyframe, meta)
             yield Frame(pixels, meta, str(number) if len(places) > 1 else "")
+
+
+def _open(path: Path) -> tifffile.TiffFile:
+    """This file alone: one of a dataset would bring all its siblings along, so their images are struck out."""
+    alone: dict[str, Any] = {"is_mmstack": False, "is_ndtiff": False}
+    tiff = tifffile.TiffFile(path, **alone)
+    if "FileName=" not in (description := tiff.ome_metadata or ""):
+        return tiff
+    tiff.close()
+    ome = ElementTree.fromstring(description)
+    for image in ome.findall("{*}Image"):
+        files = image.iterfind(".//{*}UUID")
+        if any(file.text != ome.get("UUID") and file.get("FileName") != path.name for file in files):
+            ome.remove(image)
+    return tifffile.TiffFile(path, omexml=ElementTree.tostring(ome, "unicode", short_empty_elements=False), **alone)
 
 
 def _check_complete(tiff: tifffile.TiffFile) -> None:
@@ -70,10 +87,15 @@ def _axes(path: Path, series: Any, alone: bool) -> str:
     counting = [axis for axis, size in zip(axes, series.shape, strict=True) if axis not in "YXCS" and size > 1]
     if len(counting) > 1:
         raise InputError(f"{path}: axes {axes} of {series.shape} hold more than one stack; save just one of them")
-    is_composite = (series.parent.imagej_metadata or {}).get("mode") == "composite"
-    if not counting and alone and not is_composite:
+    if not counting and alone and not _is_composite(series.parent.imagej_metadata or {}):
         axes = axes.replace("C", "N")  # writers label a plain stack's pages as channels by default
     return axes
+
+
+def _is_composite(imagej: dict[str, Any]) -> bool:
+    """tifffile, which signs as ImageJ 1.11a, calls any plain stack a composite, but gives it no colours or ranges."""
+    is_meant = imagej.get("ImageJ") != "1.11a" or "LUTs" in imagej or "Ranges" in imagej
+    return imagej.get("mode") == "composite" and is_meant
 
 
 def _count(series: Any, axes: str) -> int:
@@ -157,8 +179,14 @@ def _interpret(pixels: Pixels, page: Any, meta: Metadata) -> Pixels:
 
 def write(path: Path, image: np.ndarray, meta: Metadata) -> None:
     image = image[..., 0] if image.shape[2:] == (1,) else image
-    tifffile.imwrite(path, image, **tiff_tags.options(image.shape, image.dtype, meta))
-    tiff_tags.add_exif_directories(path, meta.exif)
+    _create(path, image.shape, image.dtype, meta, image.nbytes > _CLASSIC_BYTES, data=image)
+
+
+def _create(path: Path, shape: tuple[int, ...], dtype: np.dtype, meta: Metadata, is_big: bool, **page: Any) -> None:
+    meta = replace(meta, tiff_flavour=tiff_tags.flavour(shape, dtype, meta))
+    is_imagej, is_ome = (meta.tiff_flavour == name for name in ("imagej", "ome"))
+    with tifffile.TiffWriter(path, bigtiff=is_big and not is_imagej, imagej=is_imagej, ome=is_ome) as tiff:
+        tiff.write(shape=shape, dtype=dtype, **page, **tiff_tags.options(tiff, shape, meta))
 
 
 class Canvas:
@@ -167,9 +195,7 @@ class Canvas:
     def __init__(self, path: Path, shape: tuple[int, ...], dtype: np.dtype, meta: Metadata) -> None:
         shape = shape[:2] if shape[2:] == (1,) else shape
         meta = replace(meta, tiff_flavour=meta.tiff_flavour and "ome")  # ImageJ's own flavour has no tiles
-        options = tiff_tags.options(shape, dtype, meta)
-        tifffile.imwrite(path, shape=shape, dtype=dtype, tile=(TILE, TILE), bigtiff=True, **options)
-        tiff_tags.add_exif_directories(path, meta.exif)
+        _create(path, shape, dtype, meta, True, tile=(TILE, TILE))
         with tifffile.TiffFile(path) as tiff:
             self._offsets = np.reshape(tiff.pages.first.dataoffsets, (math.ceil(shape[0] / TILE), -1))
         self._path = path

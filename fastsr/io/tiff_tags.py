@@ -51,7 +51,7 @@ def _plain(value: Any) -> Any:
 
 
 def _pixel_size(tiff: tifffile.TiffFile) -> tuple[float, float] | None:
-    ome = dict(re.findall(r'PhysicalSize(\w+)="([^"]*)"', tiff.ome_metadata or "")[::-1])
+    ome = dict(re.findall(r'PhysicalSize(\w+)="([^"]*)"', tiff.pages.first.description)[::-1])
     if "X" in ome and "Y" in ome:
         y, x = (float(ome[axis]) * _MICROMETRES.get(ome.get(f"{axis}Unit", "um"), 0) for axis in "YX")
         return (y, x) if x and y else None
@@ -63,8 +63,17 @@ def _pixel_size(tiff: tifffile.TiffFile) -> tuple[float, float] | None:
     return _MICROMETRES[unit] * y[1] / y[0], _MICROMETRES[unit] * x[1] / x[0]
 
 
-def options(shape: tuple[int, ...], dtype: np.dtype, meta: Metadata) -> dict[str, Any]:
-    """Keywords for tifffile.imwrite."""
+def flavour(shape: tuple[int, ...], dtype: np.dtype, meta: Metadata) -> str | None:
+    """The input's, if it has a pixel size to state and can hold this image."""
+    holds = {
+        "imagej": len(shape) == 2 and dtype.name in ("uint8", "uint16", "float32"),
+        "ome": dtype.name not in ("float16", "int64", "uint64"),
+    }
+    return meta.tiff_flavour if meta.pixel_size and holds.get(meta.tiff_flavour or "") else None
+
+
+def options(tiff: tifffile.TiffWriter, shape: tuple[int, ...], meta: Metadata) -> dict[str, Any]:
+    """Keywords for `tiff.write`. The EXIF directories that they point to are written here."""
     channels = shape[2] if len(shape) == 3 else 1
     is_colour = channels in (3, 4)
     extratags = [(code, _GEO_TYPES[code], len(value), value, True) for code, value in meta.geotiff]
@@ -75,40 +84,31 @@ def options(shape: tuple[int, ...], dtype: np.dtype, meta: Metadata) -> dict[str
         "planarconfig": "contig" if channels > 1 else None,
         "extrasamples": ("unspecified",) * (channels - (3 if is_colour else 1)) or None,
         "iccprofile": meta.icc,
-        "extratags": extratags + _exif_tags(meta.exif),
+        "extratags": extratags + _exif_tags(tiff, meta.exif),
         "software": "fastsr",
         "metadata": None,
     }
     if meta.pixel_size is None:
         return found
-    if meta.tiff_flavour == "imagej" and channels == 1 and dtype.name in ("uint8", "uint16", "float32"):
-        return found | {"imagej": True, "resolution": meta.pixels_per(1), "metadata": {"unit": "um"}}
-    if meta.tiff_flavour == "ome" and dtype.name not in ("float16", "int64", "uint64"):
+    if meta.tiff_flavour == "imagej":
+        return found | {"resolution": meta.pixels_per(1), "metadata": {"unit": "um"}}
+    if meta.tiff_flavour == "ome":
         size = dict(zip(("PhysicalSizeY", "PhysicalSizeX"), meta.pixel_size, strict=True))
-        found |= {"ome": True, "metadata": {"axes": "YXS"[: len(shape)], **size}}
+        found["metadata"] = {"axes": "YXS"[: len(shape)], **size}
     return found | {"resolution": meta.pixels_per(_CENTIMETRE), "resolutionunit": "centimeter"}
 
 
-def _exif_tags(data: bytes | None) -> list[Any]:
-    """The main directory's, with pointers for `add_exif_directories` to fill in."""
+def _exif_tags(tiff: tifffile.TiffWriter, data: bytes | None) -> list[Any]:
+    """tifffile cannot write the directories of the shot and of its place, so they go ahead of the page."""
     if not data:
         return []
     from fastsr.io import exif
 
-    tags = exif.parse(data)
-    texts = [(code, "s", 0, text, True) for code, text in exif.texts(tags, exif.TEXT_TAGS).items()]
-    # tifffile takes these only by name, and reads them back only if they point past the header.
-    return texts + [(name, "I", 1, 16, True) for name, code in _EXIF_DIRECTORIES.items() if tags.get_ifd(code)]
-
-
-def add_exif_directories(path: Path, data: bytes | None) -> None:
-    """Those of the shot and of its place, which tifffile cannot write."""
-    if not data:
-        return
-    from fastsr.io import exif
-
-    tags = exif.parse(data)
-    for code in filter(tags.get_ifd, _EXIF_DIRECTORIES.values()):
-        offset = exif.append_to_tiff(path, code, tags.get_ifd(code))
-        with tifffile.TiffFile(path, mode="r+") as tiff:
-            tiff.pages.first.tags[code].overwrite(offset, dtype="Q" if tiff.is_bigtiff else "I")
+    tags, file, is_big = exif.parse(data), tiff.filehandle, tiff.tiff.is_bigtiff
+    found: list[Any] = [(code, "s", 0, text, True) for code, text in exif.texts(tags, exif.TEXT_TAGS).items()]
+    for name, code in _EXIF_DIRECTORIES.items():
+        if entries := tags.get_ifd(code):
+            file.write(bytes(8))  # tifffile takes an offset under 16 for a damaged tag
+            found.append((name, "Q" if is_big else "I", 1, file.tell(), True))
+            file.write(exif.encoded_directory(code, entries, file.tell(), tiff.tiff.byteorder, is_big))
+    return found

@@ -35,7 +35,8 @@ def write_dng(path, pixels, pattern="RGGB", orientation=1, blacks=(BLACK,) * 4):
         colours = ["RGB".index(colour) for colour in pattern]
         tags += [(33421, "H", 2, (2, 2)), (33422, "B", 4, colours), (50713, "H", 2, (2, 2)), (50714, "H", 4, blacks)]
     photometric = "cfa" if pixels.ndim == 2 else "linear_raw"
-    tifffile.imwrite(path, pixels.astype(np.uint16), photometric=photometric, extratags=tags, metadata=None)
+    layout = {"photometric": photometric, "planarconfig": "contig" if pixels.ndim == 3 else None}
+    tifffile.imwrite(path, pixels.astype(np.uint16), **layout, extratags=tags, metadata=None)
 
 
 def photograph(colour, pattern):

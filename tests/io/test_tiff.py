@@ -59,6 +59,12 @@ def test_channels_of_a_hyperstack(tmp_path, noise, load, layout):
     assert_array_equal(load(tmp_path / "t*.tif"), np.moveaxis(stack, 1, 3))
 
 
+def test_a_composite_with_display_ranges_is_one_frame(tmp_path, noise, load):
+    image = noise(2, 20, 30)
+    tifffile.imwrite(tmp_path / "a.tif", image, imagej=True, metadata={"mode": "composite", "Ranges": (0, 9, 0, 99)})
+    assert_array_equal(load(tmp_path), [np.moveaxis(image, 0, 2)])
+
+
 @pytest.mark.parametrize("shape", [(3, 20, 30, 1), (3, 1, 20, 30)])
 def test_a_bare_array_is_read_as_that_array(tmp_path, noise, load, shape):
     stack = noise(*shape)
