@@ -20,11 +20,13 @@ EXACT = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_
 _BOTTOM_FIELD_FIRST = (3, 5)  # of FFmpeg's field orders
 _MATROSKA_SEGMENT = b"\x18\x53\x80\x67"
 _MOST_REORDERED = 64  # packets
+# PyAV 19 reads tags that are not UTF-8 this way unasked. Python 3.11 stops at PyAV 18.
+_TAGS: dict[str, Any] = {"metadata_errors": "surrogateescape"} if av.__version__.startswith("18.") else {}
 
 
 def open_local(path: Path) -> Any:
     """Open a video so that nothing in it, such as a playlist entry, can reach the network."""
-    container = av.open(f"file:{path}", container_options={"protocol_whitelist": "file"}, metadata_errors="replace")
+    container = av.open(f"file:{path}", container_options={"protocol_whitelist": "file"}, **_TAGS)
     if not container.streams.video:
         container.close()
         raise ValueError("it holds no video")
