@@ -116,13 +116,13 @@ def _scatter_band(
                 inside *= load(weights, (k, i, j))
             (row, down), (column, right) = split(row), split(column)
             store(batch, (n, 0, 0), minimum(maximum(row - (top - 3), 0), band + 3))
-            store(batch, (n, 1, 0), column * cell)
+            store(batch, (n, 1, 0), column)
             store(batch, (n, 2, 0), down)
             store(batch, (n, 3, 0), right)
             for c in range(min(len(values), PLANES)):
                 store(batch, (n, 4 + c, 0), load(values, (c, k, i, j)) * inside)
         for n in range(count):
-            _add_to_cells(batch, n, planes, pitch, cells)
+            _add_to_cells(batch, n, planes, pitch, cell, cells)
     for i in range(top, min(top + band, height)):
         for c in range(planes if planes <= PLANES else 0):
             _deal_taps(cells, (i - top + 3) * pitch + 4 * c, cell, c, i, out)
@@ -131,26 +131,26 @@ def _scatter_band(
 
 
 @helper
-def _add_to_cells(batch: ndarray, n: int, planes: int, pitch: int, cells: ndarray) -> None:
+def _add_to_cells(batch: ndarray, n: int, planes: int, pitch: int, cell: int, cells: ndarray) -> None:
     row, column, amount = load(batch, (n, 0, 0)), load(batch, (n, 1, 0)), load(batch, (n, 4, 0))
     (a, b, c), (u, v, w) = tap_weights(load(batch, (n, 2, 0))), tap_weights(load(batch, (n, 3, 0)))
     zero = splat(0)
     if planes == 1:
         u, v, w = u * amount, v * amount, w * amount
         taps = _taps(u, v, w, a) + _taps(u, v, w, b) + _taps(u, v, w, c) + (zero, zero, zero, zero)
-        scatter_records(cells, 0, row, pitch, column, bundle(taps))
+        scatter_records(cells, 0, row, pitch, column, cell, bundle(taps))
     elif planes <= PLANES:
         second, third, fourth = load(batch, (n, 5, 0)), load(batch, (n, 6, 0)), load(batch, (n, 7, 0))
         across = bundle(
             _taps(u, v, w, amount) + _taps(u, v, w, second) + _taps(u, v, w, third) + _taps(u, v, w, fourth)
         )
         for line in range(3):
-            scatter_records(cells, line * pitch, row, pitch, column, (a, b, c)[line] * across)
+            scatter_records(cells, line * pitch, row, pitch, column, cell, (a, b, c)[line] * across)
     else:
         pairs = u * u * amount, u * v * amount, u * w * amount, v * w * amount, w * w * amount
-        scatter_records(cells, 0, row, pitch, column, _cell(a * a, a * b, a * c, pairs))
-        scatter_records(cells, pitch, row, pitch, column, _cell(b * b, b * c, zero, pairs))
-        scatter_records(cells, 2 * pitch, row, pitch, column, _cell(c * c, zero, zero, pairs))
+        scatter_records(cells, 0, row, pitch, column, cell, _cell(a * a, a * b, a * c, pairs))
+        scatter_records(cells, pitch, row, pitch, column, cell, _cell(b * b, b * c, zero, pairs))
+        scatter_records(cells, 2 * pitch, row, pitch, column, cell, _cell(c * c, zero, zero, pairs))
 
 
 @helper
@@ -173,7 +173,7 @@ def _times(factor: Vector, five: tuple[Vector, ...]) -> tuple[Vector, ...]:
 def _deal_taps(cells: ndarray, start: int, cell: int, c: int, i: int, out: ndarray) -> None:
     v0 = w0 = zero = splat(0)
     for j in range(0, out.shape[2], LANES):
-        u, v, w, _ = gather_quads(cells, start, zero, 0, ramp(j) * cell)
+        u, v, w, _ = gather_quads(cells, start, ramp(j), cell, zero)
         store(out, (c, i, j), u + slide(v0, v, 15) + slide(w0, w, 14))
         v0, w0 = v, w
 
@@ -182,8 +182,8 @@ def _deal_taps(cells: ndarray, start: int, cell: int, c: int, i: int, out: ndarr
 def _deal_pairs(cells: ndarray, start: int, below: int, i: int, out: ndarray) -> None:
     uv0 = uw0 = vv0 = vw0 = ww0 = zero = splat(0)
     for j in range(0, out.shape[2], LANES):
-        uu, uv, uw, vw = gather_quads(cells, start + 5 * below, zero, 0, ramp(j) * 16)
-        ww = gather_quads(cells, start + 5 * below + 1, zero, 0, ramp(j) * 16)[3]
+        uu, uv, uw, vw = gather_quads(cells, start + 5 * below, ramp(j), LANES, zero)
+        ww = gather_quads(cells, start + 5 * below + 1, ramp(j), LANES, zero)[3]
         vv = 14 * uw + 2 * (uv + vw) - uu - ww  # holds at every phase, and lets a cell fit one cache line
         store(out, (5 * below, i, j), uu + slide(vv0, vv, 15) + slide(ww0, ww, 14))
         store(out, (5 * below + 1, i, j), uv + slide(vw0, vw, 15))

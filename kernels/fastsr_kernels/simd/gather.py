@@ -1,9 +1,14 @@
-"""Reading and adding at a different address in each lane. Addresses are clamped, so none can leave its array."""
+"""Reading and adding at a different address in each lane.
+
+Addresses are clamped, so none can leave its array. An array that has no room for even one access reads as zeros, and
+drops what is added to it.
+"""
 
 from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 
 from fastsr_kernels.simd.vector import (
     FLOATS,
@@ -21,22 +26,34 @@ from fastsr_kernels.simd.vector import (
 )
 
 _QUAD = ir.VectorType(ir.FloatType(), 4)
+_ONE, _FARTHEST = LONG(1), LONG(2**32 - 1)
 
 
-def _lane_addresses(context: Any, builder: Any, signature: Any, args: Any, reach: Any) -> list[Any]:
-    """Each lane's `start + rows * pitch + columns` in the flattened array, clamped to leave room for `reach` floats."""
-    array = context.make_array(signature.args[0])(context, builder, args[0])
-    start, pitch = (context.cast(builder, args[n], signature.args[n], types.int64) for n in (1, 3))
-    rows, columns = builder.fptosi(args[2], INTS), builder.fptosi(args[4], INTS)
-    offsets = builder.add(builder.mul(rows, broadcast(builder, builder.trunc(pitch, INT))), columns)
-    last = builder.trunc(builder.sub(builder.sub(array.nitems, start), reach), INT)
-    offsets = call(builder, f"llvm.umin.v{LANES}i32", INTS, offsets, broadcast(builder, last))
-    # Extracting a lane is slow, so they come out two at a time.
-    pairs = builder.bitcast(offsets, ir.VectorType(LONG, LANES // 2))
-    pairs = [builder.extract_element(pairs, INT(n)) for n in range(LANES // 2)]
-    each = [half for pair in pairs for half in (builder.and_(pair, LONG(2**32 - 1)), builder.lshr(pair, LONG(32)))]
-    base = builder.gep(array.data, [start])
-    return [builder.gep(base, [offset]) for offset in each]
+class _Lanes:
+    """Where each lane lies, from the arguments `(array, start, rows, pitch, columns)` of a call.
+
+    That is `start + rows * pitch + columns * step` in the flattened array, clamped to leave room for `reach` floats.
+    """
+
+    def __init__(self, context: Any, builder: Any, signature: Any, args: Any, reach: Any, step: Any = _ONE) -> None:
+        array = context.make_array(signature.args[0])(context, builder, args[0])
+        start, pitch = (context.cast(builder, args[n], signature.args[n], types.int64) for n in (1, 3))
+        rows, columns = (
+            builder.mul(builder.fptosi(index, INTS), broadcast(builder, builder.trunc(stride, INT)))
+            for index, stride in ((args[2], pitch), (args[4], step))
+        )
+        room = call(builder, "llvm.usub.sat.i64", LONG, array.nitems, start)  # none if `start` is negative
+        self.have_room = builder.icmp_unsigned("<=", reach, room)
+        last = call(builder, "llvm.umin.i64", LONG, call(builder, "llvm.usub.sat.i64", LONG, room, reach), _FARTHEST)
+        last = broadcast(builder, builder.trunc(last, INT))
+        offsets = call(builder, f"llvm.umin.v{LANES}i32", INTS, builder.add(rows, columns), last)
+        # Extracting a lane is slow, so they come out two at a time.
+        pairs = builder.bitcast(offsets, ir.VectorType(LONG, LANES // 2))
+        pairs = [builder.extract_element(pairs, INT(n)) for n in range(LANES // 2)]
+        each = [half for pair in pairs for half in (builder.and_(pair, _FARTHEST), builder.lshr(pair, LONG(32)))]
+        zeros = builder.bitcast(cgutils.alloca_once(builder, FLOATS, zfill=True), array.data.type)
+        base = builder.select(self.have_room, builder.gep(array.data, [start]), zeros)
+        self.addresses = [builder.gep(base, [offset]) for offset in each]
 
 
 def _quad_at(builder: Any, address: Any, offset: Any) -> Any:
@@ -71,7 +88,7 @@ def gather_quads(_: Any, array: Any, start: Any, rows: Any, pitch: Any, columns:
     returns = types.UniTuple(VECTOR, 4)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        addresses = _lane_addresses(context, builder, signature, args, LONG(4))
+        addresses = _Lanes(context, builder, signature, args, LONG(4)).addresses
         return context.make_tuple(builder, returns, _gather(builder, addresses, LONG(0)))
 
     return (returns(array, start, rows, pitch, columns), generate) if is_plain(array) else None
@@ -83,28 +100,30 @@ def gather_patches(_: Any, array: Any, start: Any, rows: Any, pitch: Any, column
     returns = types.UniTuple(VECTOR, 9)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        down = context.cast(builder, args[3], pitch, types.int64)
+        down = call(builder, "llvm.smax.i64", LONG, context.cast(builder, args[3], pitch, types.int64), _ONE)
         # The last row is read from one earlier, so that its unused fourth value cannot lie past the array.
-        last = builder.sub(builder.add(down, down), LONG(1))
-        addresses = _lane_addresses(context, builder, signature, args, builder.add(last, LONG(4)))
-        upper, middle, lower = (_gather(builder, addresses, offset) for offset in (LONG(0), down, last))
+        last = builder.sub(builder.add(down, down), _ONE)
+        lanes = _Lanes(context, builder, signature, args, builder.add(last, LONG(4)))
+        offsets = [builder.select(lanes.have_room, offset, LONG(0)) for offset in (LONG(0), down, last)]
+        upper, middle, lower = (_gather(builder, lanes.addresses, offset) for offset in offsets)
         return context.make_tuple(builder, returns, upper[:3] + middle[:3] + lower[1:])
 
     return (returns(array, start, rows, pitch, columns), generate) if is_plain(array) else None
 
 
 @intrinsic
-def scatter_records(_: Any, array: Any, start: Any, rows: Any, pitch: Any, columns: Any, record: Any) -> Any:
-    """Add each lane's values in a bundle of 16 to the floats from the address that `gather_quads` reads."""
+def scatter_records(_: Any, array: Any, start: Any, rows: Any, pitch: Any, columns: Any, step: Any, record: Any) -> Any:
+    """Add each lane's bundle of 16 values to the floats from `array.flat[start + rows * pitch + columns * step]`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        addends = _transpose(builder, members(context, builder, args[5], record))
-        addresses = _lane_addresses(context, builder, signature, args, LONG(LANES))
-        for address, addend in zip(addresses, addends, strict=True):
+        addends = _transpose(builder, members(context, builder, args[6], record))
+        stride = context.cast(builder, args[5], step, types.int64)
+        lanes = _Lanes(context, builder, signature, args, LONG(LANES), stride)
+        for address, addend in zip(lanes.addresses, addends, strict=True):
             at = builder.bitcast(address, FLOATS.as_pointer())
             builder.store(builder.fadd(builder.load(at, align=4), addend), at, align=4)
 
-    return (types.none(array, start, rows, pitch, columns, record), generate) if is_plain(array) else None
+    return (types.none(array, start, rows, pitch, columns, step, record), generate) if is_plain(array) else None
 
 
 def _transpose(builder: Any, vectors: list[Any]) -> list[Any]:
