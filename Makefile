@@ -1,31 +1,32 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# Named by its version, so that starting with another Python makes the environment anew.
-INTERPRETER := $(BIN)/python$(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_python_version())')
+# Targets carry the version, so that starting with another Python makes the environment anew.
+VERSION := $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_python_version())')
+HAS := .venv/$(VERSION)-has
 # Some systems ship venv without ensurepip, so the system's own pip fills the environment.
 INSTALL := $(PYTHON) -m pip --python $(BIN)/python install --quiet pip --editable
 
 .PHONY: demo test bench
 
-demo: .venv/has-fastsr
+demo: $(HAS)-fastsr
 	$(BIN)/fastsr demo --overwrite
 
-test: .venv/has-test
+test: $(HAS)-test
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/pytest
 
-bench: .venv/has-bench
+bench: $(HAS)-bench
 	$(BIN)/python -m bench
 
-.venv/has-fastsr: pyproject.toml $(INTERPRETER)
+$(HAS)-fastsr: pyproject.toml | $(BIN)/python$(VERSION)
 	$(INSTALL) .
 	touch $@
 
-.venv/has-test .venv/has-bench: .venv/has-%: pyproject.toml $(INTERPRETER)
+$(HAS)-test $(HAS)-bench: $(HAS)-%: pyproject.toml | $(BIN)/python$(VERSION)
 	$(INSTALL) ".[$*]"
 	touch $@
 
-$(INTERPRETER):
+$(BIN)/python$(VERSION):
 	$(PYTHON) -m venv --clear --without-pip .venv
