@@ -70,6 +70,20 @@ def test_mapped_files_travel_as_their_paths(frames, tmp_path, given):
     np.testing.assert_array_equal(pickle.loads(packed).read(1), frames[-2, 3:, ::2])
 
 
+@pytest.mark.parametrize("given", [lambda array: array, dask.array.from_zarr], ids=["zarr", "dask"])
+def test_a_relative_path_holds_on_workers_that_started_elsewhere(given, client, frames, local, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = fastsr.super_resolve(given(zarr.create_array("in.zarr", data=frames)), dtype="float32", client=client)
+    np.testing.assert_array_equal(result.image, local.image)
+
+
+def test_a_zarr_that_a_worker_cannot_see_is_not_read_as_zeros(frames, tmp_path):
+    packed = cluster._packed(zarr.create_array(tmp_path / "in.zarr", data=frames))
+    (tmp_path / "in.zarr").rename(tmp_path / "moved")
+    with pytest.raises(fastsr.InputError, match=r"in\.zarr: a worker cannot find it"):
+        pickle.loads(packed)
+
+
 def wait_until(condition):
     """The limit only keeps a failure from hanging the suite."""
     deadline = time.monotonic() + 300
@@ -102,7 +116,7 @@ def test_an_interrupt_leaves_nothing_on_the_cluster_and_resumes(client, frames, 
     with pytest.raises(KeyboardInterrupt):
         fastsr.super_resolve(frames, dtype="float32", out=tmp_path / "out.zarr", client=client, progress=interrupt)
     wait_until(lambda: not client.run_on_scheduler(our_tasks))
-    assert len(list((tmp_path / "out.zarr" / "fastsr").iterdir())) < 30  # of 36 tiles
+    assert 0 < len(list(tmp_path.glob("out.zarr.partial/*/fastsr/*-*"))) < 30  # of 36 tiles
     result = fastsr.super_resolve(frames, dtype="float32", out=tmp_path / "out.zarr", client=client)
     np.testing.assert_array_equal(result, local.image)
 

@@ -14,8 +14,9 @@ from fastsr.cli.console import Console
 from fastsr.errors import InputError
 from fastsr.explain import summary
 from fastsr.io import check_output, check_video_output, from_shell, open_frames, save_image, write_video
+from fastsr.io.commit import as_path
 from fastsr.io.formats import NUMPY, TIFF, ZARR, format_of, one_line
-from fastsr.io.output import as_path
+from fastsr.io.output import WIDENED, is_widened
 from fastsr.scene.request import Request
 from fastsr.tiles.canvas import output_dtype, output_shape
 
@@ -30,7 +31,7 @@ def demo(output: str, overwrite: bool, as_json: bool, quiet: bool) -> None:
     check_output(output, PICTURE_SHAPE, np.uint8, overwrite=overwrite)
     with console.announcing_compilation():
         picture, bicubic, ours, seconds = compare()
-    save_image(output, picture)
+    save_image(output, picture, overwrite=overwrite)
     console.conclude(
         {"output": output, "bicubic_psnr": bicubic, "fastsr_psnr": ours, "seconds": seconds},
         [
@@ -61,6 +62,9 @@ def image(
     shape, dtype, sources = output_shape(request), output_dtype(request, options["dtype"]), (*frames.paths, *files)
     note = check_output(output, shape, dtype, inputs=sources, overwrite=overwrite)
     out = output if _streams(output, math.prod(shape) * dtype.itemsize) else None
+    if widen := is_widened(output, frames, dtype):
+        note = note or WIDENED
+        keywords["dtype"] = dtype if out else np.float32  # rounding comes after widening
     if report:
         from fastsr.explain.report import check_report, write_report
 
@@ -71,11 +75,12 @@ def image(
             frames, out=out, overwrite=overwrite, client=client, progress=console.shows_progress, **keywords
         )
         if out is None:
-            result.save(output, overwrite)
+            save_image(output, result.image, result.metadata, overwrite, widen)
         if report:
             write_report(result, report, overwrite, given=options | {"span": span}, files=files)
 
-    facts = summary.facts(result) | {"seconds": console.seconds, "output": output, "report": report, "note": note}
+    facts = summary.facts(result) | {"dtype": dtype.name, "seconds": console.seconds}
+    facts |= {"output": output, "report": report, "note": note}
     written = f"{output} ({shape[1]} x {shape[0]} pixels, x{summary.factor(result.scale)})"
     console.conclude(
         facts,

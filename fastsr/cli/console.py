@@ -35,7 +35,9 @@ class Console:
         if self.as_json:
             click.echo(json.dumps(facts, indent=2))
         elif not self.quiet:
-            click.echo("\n".join(f"{label:<8}{printable(text)}" for label, text in lines if text))
+            summary = "\n".join(f"{label:<8}{printable(text)}" for label, text in lines if text)
+            encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+            click.echo(summary.encode(encoding, "backslashreplace").decode(encoding))
 
     @contextmanager
     def announcing_compilation(self) -> Iterator[None]:

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+WIDENING = 257  # from the white of 8 bits to that of 16
+
 _USUAL_WHITES = (1, 255, 1023, 4095, 16383, 65535)
 _ROWS_AT_ONCE = 256
 
@@ -35,6 +37,11 @@ def to_depth(image: np.ndarray, dtype: np.dtype, black: float, white: float) -> 
         scaled = (image[rows].astype(np.result_type(image.dtype, np.float32)) - black) * (top / (white - black))
         result[rows] = np.rint(np.minimum(np.fmax(scaled, 0), top))  # NaN is black
     return result
+
+
+def widened(image: np.ndarray) -> np.ndarray:
+    """Values in the units of 8 bits, as 16 bits that look the same."""
+    return to_depth(image, np.dtype(np.uint16), 0, 255)
 
 
 def cast(values: np.ndarray, dtype: np.dtype) -> np.ndarray:

@@ -1,11 +1,9 @@
-"""Refusals before the work starts, and writing that never leaves half a file."""
+"""An image as an output: its refusals before the work starts, and writing it whole."""
 
 import math
 import os
 import shutil
-import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,15 +11,13 @@ from typing import Any
 import numpy as np
 
 from fastsr.errors import InputError
-from fastsr.io.depth import display_range, to_depth
-from fastsr.io.formats import FORMATS, NUMPY, TIFF, ZARR, Format, format_of, one_line
+from fastsr.io.commit import PathLike, as_path, check_target, replacing, writing
+from fastsr.io.depth import WIDENING, display_range, to_depth, widened
+from fastsr.io.formats import FORMATS, NUMPY, TIFF, ZARR, Format, format_of
+from fastsr.io.frames import Frames
 from fastsr.io.metadata import Metadata
 
-PathLike = str | os.PathLike[str]
-
-# Files that mark a zarr folder as ours, and so as safe to resume or replace.
-ZARR_FINGERPRINT = "fastsr/fingerprint"
-ZARR_FINISHED = "fastsr/finished"
+WIDENED = f"the 8-bit values are multiplied by {WIDENING} to fill 16 bits; .npy, or float32 in a .tif, keeps them"
 
 
 def check_output(
@@ -44,10 +40,6 @@ def check_output(
     return None
 
 
-def as_path(path: PathLike) -> Path:
-    return Path(os.path.expanduser(path))  # noqa: PTH111
-
-
 def output_format(path: Path, shape: tuple[int, ...]) -> Format:
     kind = format_of(path)
     if kind is None or kind.dtypes == ():
@@ -61,62 +53,36 @@ def output_format(path: Path, shape: tuple[int, ...]) -> Format:
     return kind
 
 
-def check_target(path: Path, inputs: Iterable[PathLike], overwrite: bool, is_zarr: bool = False) -> None:
-    with writing(path):
-        if path.exists():
-            if any(Path(source).exists() and path.samefile(source) for source in inputs):
-                raise InputError(f"{path}: the output would overwrite an input; choose another name")
-            is_our_zarr = is_zarr and (path / ZARR_FINGERPRINT).exists()
-            if not is_our_zarr and (is_zarr or not path.is_file()):
-                raise InputError(f"{path}: something that fastsr will not replace is in the way; choose another name")
-            if not overwrite and not (is_our_zarr and not (path / ZARR_FINISHED).exists()):
-                raise InputError(f"{path}: it already exists; choose another name, or pass --overwrite")
-            if not os.access(path, os.W_OK):
-                raise InputError(f"{path}: it is write-protected; choose another name")
-        if not path.parent.is_dir():
-            raise InputError(f"{path}: the folder {path.parent} does not exist; create it first")
-        tempfile.TemporaryFile(dir=path.parent).close()
+def is_widened(path: PathLike, frames: Frames, dtype: np.dtype) -> bool:
+    """Whether 16 bits are asked of 8-bit frames in a picture file, where their own units would look black.
+
+    A TIFF of measurements keeps its units.
+    """
+    kind, meta = format_of(as_path(path)), frames.meta
+    is_measured = meta.geotiff or meta.fits or meta.tiff_flavour or meta.nodata is not None
+    is_picture = not is_measured if kind is TIFF else kind and kind.dtypes
+    return bool(is_picture and (frames.dtype, dtype) == (np.uint8, np.uint16) and not meta.development)
 
 
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written ({one_line(error)}); choose another place") from error
-
-
-@contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
-    """Yield a path of the same name in a hidden folder beside `path`, and move it there if all goes well."""
-    path = as_path(path)
-    target = path.resolve()
-    with writing(path):
-        folder = tempfile.TemporaryDirectory(prefix=".fastsr-", dir=target.parent)
-    with folder:
-        draft = Path(folder.name, path.name)
-        yield draft
-        with writing(path):
-            if target.is_file():
-                shutil.copymode(target, draft)
-            draft.replace(target)
-
-
-def save_image(path: PathLike, image: Any, meta: Metadata | None = None) -> None:
+def save_image(
+    path: PathLike, image: Any, meta: Metadata | None = None, overwrite: bool = True, widen: bool = False
+) -> None:
     """Write an (h, w) or (h, w, C) image in the format that the suffix names, scaled if that is too shallow for it."""
     path, image, meta = as_path(path), np.asarray(image), meta or Metadata()
     kind = output_format(path, image.shape)
+    if widen:
+        image, meta = widened(image), replace(meta, levels=(0, 255 * WIDENING))
     if kind is ZARR:
         from fastsr.io.sinks import open_sink
 
-        with open_sink(path, image.shape, image.dtype, (1024, 1024), meta, os.urandom(16).hex()) as sink:
+        with open_sink(path, image.shape, image.dtype, (1024, 1024), meta, os.urandom(16).hex(), overwrite) as sink:
             sink.write(0, 0, image)
         return
     image = image.astype(image.dtype.newbyteorder("="), copy=False)
     if kind.dtypes and image.dtype.name not in kind.dtypes:
         image = to_depth(image, np.dtype(kind.dtypes[-1]), *display_range(image, meta.levels))
     writer = kind.load(path)
-    with replacing(path) as draft, writing(path):
+    with replacing(path, overwrite) as draft, writing(path):
         writer.write(draft, image, fitting(meta, image.shape))
 
 

@@ -1,7 +1,6 @@
 """Outputs that are filled tile by tile."""
 
 import os
-import shutil
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -11,18 +10,12 @@ from typing import Any
 import numpy as np
 
 from fastsr.errors import InputError
+from fastsr.io.commit import ZARR_FINGERPRINT, as_path, check_target, replacing, writing
+from fastsr.io.depth import WIDENING, widened
 from fastsr.io.formats import NUMPY, TIFF, ZARR, Format, format_of, reading
 from fastsr.io.metadata import Metadata
-from fastsr.io.output import (
-    ZARR_FINGERPRINT,
-    ZARR_FINISHED,
-    as_path,
-    check_output,
-    check_target,
-    fitting,
-    replacing,
-    writing,
-)
+from fastsr.io.output import check_output, fitting
+from fastsr.io.pixels import Lazy
 
 
 class Sink:
@@ -75,14 +68,29 @@ class _LocalSink(Sink):
             self._put_unlocked(top, left, block)
 
 
+class WideningSink(Sink):
+    """Takes and shows floats in the units of 8 bits, which another sink stores in 16."""
+
+    def __init__(self, stored: Sink) -> None:
+        super().__init__(stored.shape, np.dtype(np.float32))
+        self._stored = stored
+
+    def view(self) -> Any:
+        stored = self._stored.view()
+        return Lazy(self.shape, self.dtype, lambda rows, cols: stored[rows, cols] / np.float32(WIDENING))
+
+    def _put(self, top: int, left: int, block: np.ndarray) -> None:
+        self._stored.write(top, left, widened(block))
+
+
 class _ZarrSink(Sink):
     """Leaves a file for each finished block, so that a later run can skip it."""
 
     shared = resumes = True
 
-    def __init__(self, path: Path, shape: tuple[int, ...], dtype: np.dtype) -> None:
+    def __init__(self, path: Path, draft: Path, shape: tuple[int, ...], dtype: np.dtype) -> None:
         super().__init__(shape, dtype)
-        self._path, self._array = path, ZARR.load(path).open_array(path, "r+")
+        self._path, self._draft, self._array = path, draft, ZARR.load(path).open_array(draft, "r+")
 
     def write(self, top: int, left: int, block: np.ndarray, note: bytes = b"") -> None:
         with writing(self._path):
@@ -103,7 +111,7 @@ class _ZarrSink(Sink):
         _assign(self._array, top, left, block)
 
     def _marker(self, top: int, left: int) -> Path:
-        return (self._path / ZARR_FINGERPRINT).with_name(f"{top}-{left}")
+        return (self._draft / ZARR_FINGERPRINT).with_name(f"{top}-{left}")
 
 
 def check_sink(
@@ -133,7 +141,13 @@ def _streamed_format(path: Path) -> Format:
 
 @contextmanager
 def open_sink(
-    out: Any, shape: tuple[int, ...], dtype: Any, chunk: tuple[int, int], meta: Metadata, fingerprint: str
+    out: Any,
+    shape: tuple[int, ...],
+    dtype: Any,
+    chunk: tuple[int, int],
+    meta: Metadata,
+    fingerprint: str,
+    overwrite: bool = True,
 ) -> Iterator[Sink]:
     """Stream an image of `shape` into an array-like, or a .npy, .tif or .zarr path, in blocks of size `chunk`."""
     shape, dtype = tuple(map(int, shape)), np.dtype(dtype)
@@ -144,32 +158,17 @@ def open_sink(
     path = as_path(out).absolute()
     kind = _streamed_format(path)
     module = kind.load(path)
-    check_target(path, (), overwrite=True, is_zarr=kind is ZARR)
+    check_target(path, (), overwrite, is_zarr=kind is ZARR)
     if kind is ZARR:
-        _prepare_zarr(path, shape, dtype, (int(chunk[0]), int(chunk[1])), fingerprint)
-        yield _ZarrSink(path, shape, dtype)
-        (path / ZARR_FINISHED).touch()
+        from fastsr.io.resumable import resumable_zarr
+
+        with resumable_zarr(path, shape, dtype, (int(chunk[0]), int(chunk[1])), fingerprint, overwrite) as draft:
+            yield _ZarrSink(path, draft, shape, dtype)
         return
-    with replacing(path) as draft:
+    with replacing(path, overwrite) as draft:
         with writing(path):
             canvas = module.Canvas(draft, shape, dtype, fitting(meta, shape))
         yield _LocalSink(shape, dtype, writing(path)(canvas.put), lambda: view_output(path, shape))
-
-
-def _prepare_zarr(
-    path: Path, shape: tuple[int, ...], dtype: np.dtype, chunk: tuple[int, int], fingerprint: str
-) -> None:
-    """Keep our own zarr if it was started with the same fingerprint and layout; otherwise start afresh."""
-    stamp = f"{fingerprint} {shape} {dtype} {chunk}".encode()
-    with writing(path):
-        if path.exists() and (path / ZARR_FINGERPRINT).read_bytes() == stamp:
-            return
-        with replacing(path) as draft:
-            ZARR.load(path).create(draft, shape, dtype, chunk)
-            (draft / ZARR_FINGERPRINT).parent.mkdir()
-            (draft / ZARR_FINGERPRINT).write_bytes(stamp)
-            if path.exists():
-                shutil.rmtree(path.resolve())
 
 
 def _assign(array: Any, top: int, left: int, block: np.ndarray) -> None:

@@ -17,7 +17,8 @@ from fastsr.io.formats import VIDEO, format_of, reading, true_format
 from fastsr.io.frames import ArrayFrames, Frames, ListedFrames, are_channels_first, check_alike, with_channels
 from fastsr.io.listing import input_format, is_stray, list_files
 from fastsr.io.metadata import Metadata
-from fastsr.io.pixels import ALL, Frame, plane
+from fastsr.io.pixels import ALL, Frame, Lazy, Pixels, plane
+from fastsr.io.stamps import Stamps, files_behind
 from fastsr.io.store import Store
 
 Source = Any  # an array-like, a path, a folder, a glob, a sequence of arrays or paths, or a Frames
@@ -37,12 +38,14 @@ def stream_frames(source: Source, span: slice | None = None) -> Iterator[np.ndar
     source, span = _resolve(source), checked_span(span)
     if not isinstance(source, tuple):
         frames = _open(source, span)
-        yield from map(frames.read, range(len(frames)))
+        with Stamps(frames.paths, deep=True).unchanged():
+            yield from map(frames.read, range(len(frames)))
         return
-    # A colour clip may open on grey frames, so look ahead for colour. That ends at once for most colour clips.
-    channels = next((frame.pixels.shape[2] for frame in _read(source, span) if frame.pixels.shape[2] > 1), 1)
-    for frame in _read(source, span):
-        yield with_channels(ListedFrames([frame]).read(0), channels)
+    with Stamps(source, deep=True).unchanged():
+        # A colour clip may open on grey frames, so look ahead for colour. That ends at once for most colour clips.
+        channels = next((frame.pixels.shape[2] for frame in _read(source, span) if frame.pixels.shape[2] > 1), 1)
+        for frame in _read(source, span):
+            yield with_channels(ListedFrames([frame]).read(0), channels)
 
 
 def count_frames(source: Source, span: slice | None = None) -> int:
@@ -132,11 +135,12 @@ def _as_array(item: Any) -> Any:
 def _open(source: Any, span: slice) -> Frames:
     if isinstance(source, tuple):
         return FileFrames(source, span)
-    if isinstance(source, list):
-        return _from_pictures(source[span])
     if isinstance(source, Frames):
         return source if span == ALL else _Picked(source, span)
-    return ArrayFrames(source, span)
+    arrays = source[span] if isinstance(source, list) else [source]
+    frames = _from_pictures(arrays) if isinstance(source, list) else ArrayFrames(source, span)
+    frames.paths = tuple(dict.fromkeys(chain.from_iterable(map(files_behind, arrays))))
+    return frames
 
 
 class _Picked(Frames):
@@ -193,7 +197,21 @@ def _read_file(path: Path, span: slice, alone: bool) -> Iterator[Frame]:
     kind = input_format(path)
     if kind is None:
         raise InputError(f"{path}: '{path.suffix}' is not a known image or video type; convert it to PNG or TIFF")
-    reader = true_format(path, kind).load(path)
-    with reading(path):
+    reader, stamps = true_format(path, kind).load(path), Stamps([path])
+    with stamps.unchanged(), reading(path):
         for frame in reader.read(path.absolute(), span, alone):
-            yield frame._replace(label=f"{path.name}[{frame.label}]" if frame.label else path.name)
+            stamps.check()
+            label = f"{path.name}[{frame.label}]" if frame.label else path.name
+            yield frame._replace(pixels=_watched(frame.pixels, stamps), label=label)
+
+
+def _watched(pixels: Pixels, stamps: Stamps) -> Pixels:
+    """Pixels that are still in their file are refused once it has changed."""
+    if not isinstance(pixels, Lazy):
+        return pixels
+
+    def window(rows: slice, cols: slice) -> np.ndarray:
+        with stamps.unchanged():
+            return pixels.window(rows, cols)
+
+    return Lazy(pixels.shape, pixels.dtype, window)

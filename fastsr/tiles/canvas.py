@@ -10,8 +10,12 @@ import numpy as np
 from fastsr import limits
 from fastsr.errors import InputError
 from fastsr.io import Source, check_sink, open_sink
+from fastsr.io.commit import as_path
+from fastsr.io.dtypes import checked_dtype, default_dtype
 from fastsr.io.formats import ZARR, format_of
-from fastsr.io.output import as_path
+from fastsr.io.output import is_widened
+from fastsr.io.sinks import WideningSink
+from fastsr.io.stamps import Stamps, files_behind
 from fastsr.scene.request import Request
 from fastsr.tiles.findings import Findings
 from fastsr.tiles.fingerprint import fingerprint
@@ -23,21 +27,29 @@ from fastsr.tiles.workers import solve_tiles
 
 class Canvas:
     def __init__(self, request: Request, dtype: np.dtype, out: Any = None, overwrite: bool = False) -> None:
-        self.shape, self.dtype, self._out = output_shape(request), dtype, out
+        self.shape, self._stored, self._out = output_shape(request), dtype, out
         self.path = as_path(out).absolute() if isinstance(out, str | os.PathLike) else None
-        self._tiling = Tiling(request)
+        self._widens = self.path is not None and is_widened(self.path, request.frames, dtype)
+        self.dtype = np.dtype(np.float32) if self._widens else dtype  # of the tiles
+        self._tiling, self._overwrite = Tiling(request), overwrite
+        inputs = (*request.frames.paths, *files_behind(request.mask))
+        self._inputs = Stamps(inputs, deep=True)
         self.tile_count = len(self._tiling)
         if out is None:
             limits.check_memory(math.prod(self.shape) * dtype.itemsize)
         else:
-            check_sink(out, self.shape, dtype, inputs=request.frames.paths, overwrite=overwrite)
+            check_sink(out, self.shape, dtype, inputs=inputs, overwrite=overwrite)
 
     def filled(self, job: Job, client: Any, advance: Advance) -> tuple[Any, list[Findings]]:
         """The image, lazy if it was streamed, and what its tiles found."""
         out = np.empty(self.shape, self.dtype) if self._out is None else self._out
         stamp = fingerprint(job) if self.path and format_of(self.path) is ZARR else ""
         findings, tiles = [], []
-        with open_sink(out, self.shape, self.dtype, self._tiling.chunk, job.metadata, stamp) as sink:
+        with (
+            open_sink(out, self.shape, self._stored, self._tiling.chunk, job.metadata, stamp, self._overwrite) as file,
+            self._inputs.unchanged(),
+        ):
+            sink = WideningSink(file) if self._widens else file
             for tile in self._tiling.tiles(job.scene):
                 if sink.has(tile.top, tile.left):
                     findings.append(Findings.from_bytes(tile, sink.note(tile.top, tile.left)))
@@ -64,17 +76,10 @@ def output_shape(request: Request) -> tuple[int, ...]:
 
 
 def output_dtype(request: Request, wanted: Any, out: Any = None) -> np.dtype:
-    """The one asked for, else that of an array of floats given as `out`, else the input's."""
-    own = request.frames.dtype
-    if wanted is None:
-        held = None if isinstance(out, str | os.PathLike) else getattr(out, "dtype", None)
-        return held if held in (np.float32, np.float64) else own
-    try:
-        dtype = np.dtype(wanted).newbyteorder("=")
-    except (TypeError, ValueError):
-        dtype = np.dtype(object)
-    if dtype.kind not in "uif" or dtype.itemsize > 8:
-        raise InputError(f"dtype: {wanted!r} is not a type of pixel; give one such as 'float32' or 'uint16'")
-    if dtype.kind != "f" and own.kind != "f" and dtype.itemsize < own.itemsize:
-        raise InputError(f"dtype: {dtype} would clip the frames' {own} values; give {own} or float32")
-    return dtype
+    """The one asked for, else that of an array of floats given as `out`, else the input's if it keeps the light."""
+    if wanted is not None:
+        return checked_dtype(wanted, request.frames, request.region)
+    if out is None or isinstance(out, str | os.PathLike):
+        return default_dtype(request.frames, request.region)
+    held = getattr(out, "dtype", None)
+    return held if held in (np.float32, np.float64) else request.frames.dtype

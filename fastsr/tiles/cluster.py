@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Generator, Iterable
 from functools import cached_property
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
@@ -12,8 +13,10 @@ import numpy as np
 from distributed import as_completed
 from numpy import ndarray
 
+from fastsr.errors import InputError
 from fastsr.io import Sink
 from fastsr.io.pixels import Mapped
+from fastsr.io.stamps import is_local_store
 from fastsr.tiles.findings import Findings
 from fastsr.tiles.job import Job
 from fastsr.tiles.tiling import Tile
@@ -73,9 +76,18 @@ def _packed(value: object) -> bytes:
 
 
 class _Packer(cloudpickle.Pickler):
-    """Sends an array that lies in a file as its place there."""
+    """Sends an array that lies in a file as its place there, by a path that holds in any working folder."""
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, np.memmap) and value.filename and value.mode != "c":
             return Mapped, tuple(vars(Mapped.of(value)).values())
+        if is_local_store(value):
+            return _open_store, (type(value), value.root.absolute(), value.read_only)
         return super().reducer_override(value)
+
+
+def _open_store(kind: type, root: Path, read_only: bool) -> Any:
+    """Zarr takes a missing folder for an array of zeros."""
+    if not root.is_dir():
+        raise InputError(f"{root}: a worker cannot find it; keep it in place, where every worker can see it")
+    return kind(root, read_only=read_only)

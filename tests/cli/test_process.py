@@ -1,5 +1,6 @@
 """What only shows in a process of its own."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -10,8 +11,10 @@ import pytest
 from fastsr.cli.console import Console
 
 
-def python(*arguments, check=True):
-    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=check)
+def python(*arguments, check=True, **variables):
+    return subprocess.run(
+        [sys.executable, *arguments], capture_output=True, text=True, check=check, env=os.environ | variables
+    )
 
 
 @pytest.mark.parametrize("command", [[], ["image"], ["video"], ["demo"]])
@@ -34,6 +37,11 @@ def test_compiling_is_announced_once(capsys, quiet, notices):
 def test_a_second_run_compiles_nothing(run):
     run("image burst -o first.png")
     assert python("-m", "fastsr", "image", "burst", "-o", "second.png").stderr == ""
+
+
+def test_a_name_that_the_terminal_cannot_encode_is_spelled_out(run):
+    finished = python("-m", "fastsr", "image", "burst", "-o", "\u65e5.png", PYTHONIOENCODING="cp1252")
+    assert r"output  \u65e5.png" in finished.stdout
 
 
 SIGNALLED_WHILE_WRITING = """

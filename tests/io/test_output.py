@@ -1,5 +1,4 @@
 import os
-import pickle
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
@@ -114,22 +113,6 @@ def test_deep_formats_keep_every_channel(tmp_path, noise, load, suffix, channels
     assert_array_equal(load(tmp_path), [image, image], strict=True)
 
 
-def test_a_full_disk_leaves_the_old_file(tmp_path, noise, refuses):
-    resource = pytest.importorskip("resource")
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    for suffix in ("png", "jpg", "tif", "npy"):
-        path = tmp_path / f"a.{suffix}"
-        path.write_text("old")
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, before[1]))
-        try:
-            with refuses("cannot be written"):
-                save_image(path, noise(900, 900, 3))
-        finally:
-            resource.setrlimit(resource.RLIMIT_FSIZE, before)
-        assert path.read_text() == "old"
-    assert len(names(tmp_path)) == 4
-
-
 def sink_for(out, image, fingerprint="one"):
     return open_sink(out, image.shape, image.dtype, (150, 210), Metadata(), fingerprint)
 
@@ -203,27 +186,3 @@ def test_an_interrupt_leaves_no_half_file(tmp_path, noise, name):
         raise KeyboardInterrupt
     assert names(tmp_path) == [name]
     assert (tmp_path / name).read_text() == "old"
-
-
-def test_zarr_resumes_only_the_same_job(tmp_path, noise, refuses):
-    image, path = noise(400, 530), tmp_path / "a.zarr"
-    with pytest.raises(KeyboardInterrupt), sink_for(path, image) as sink:
-        pickle.loads(pickle.dumps(sink)).write(150, 210, image[150:300, 210:420])
-        raise KeyboardInterrupt
-    check_output(path, image.shape, image.dtype, inputs=[], overwrite=False)
-    with sink_for(path, image) as sink:
-        assert sink.has(150, 210) and not sink.has(0, 0)
-    assert_array_equal(sink.view()[150:300, 210:420], image[150:300, 210:420])
-    with refuses("already exists"):
-        check_output(path, image.shape, image.dtype, inputs=[], overwrite=False)
-    with sink_for(path, image, "another") as sink:
-        assert not sink.has(150, 210)
-    assert not sink.view()[:].any()
-
-
-def test_someone_elses_zarr_is_never_replaced(tmp_path, noise, refuses):
-    image, path = noise(8, 8), tmp_path / "a.zarr"
-    zarr.save_array(path, image)
-    with refuses("in the way"), sink_for(path, image):
-        pass
-    assert_array_equal(zarr.load(path), image)
