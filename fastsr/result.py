@@ -14,7 +14,7 @@ from fastsr.explain.advice import Advice, advise
 from fastsr.explain.preview import Preview
 from fastsr.io import Frames, Metadata, check_output, save_image, view_output
 from fastsr.io.depth import display_range, to_depth
-from fastsr.io.output import PathLike
+from fastsr.io.output import WIDENED, PathLike, is_widened
 from fastsr.scene.scene import Scene
 from fastsr.tiles.findings import Findings, convergence, public_motion, public_weights, weight_step
 from fastsr.tiles.job import Job
@@ -152,10 +152,11 @@ class Result:
         return {name: plain(value) for name, value in self._keywords.items()}
 
     def save(self, path: PathLike, overwrite: bool = False) -> str | None:
-        """Write the image in the format that the suffix names. Returns a note if that is too shallow for the data."""
+        """Write the image in the format that the suffix names. Returns a note if its values are scaled to suit that."""
         note = check_output(path, self.image.shape, self.image.dtype, inputs=self.paths, overwrite=overwrite)
-        save_image(path, np.asarray(self), self.metadata)
-        return note
+        widen = is_widened(path, self.scene.request.frames, self._job.dtype)
+        save_image(path, np.asarray(self), self.metadata, overwrite, widen)
+        return note or (WIDENED if widen else None)
 
     def report(self, path: PathLike, overwrite: bool = False) -> None:
         """Write one self-contained HTML page that shows what was done."""

@@ -50,7 +50,7 @@ def write_report(
             f"<tr><td>{_text(name)}</td><td><code>{digest}</code></td></tr>" for name, digest in _hashes(result, files)
         ),
     )
-    with replacing(path) as draft, writing(as_path(path)):
+    with replacing(path, overwrite) as draft, writing(as_path(path)):
         draft.write_text(page, "utf-8")
 
 

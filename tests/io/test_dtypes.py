@@ -112,3 +112,10 @@ def test_a_tiff_of_measurements_keeps_its_units(tmp_path):
     tifffile.imwrite(tmp_path / "in.tif", burst().frames, imagej=True, metadata={"axes": "TYX"})
     fastsr.super_resolve(tmp_path / "in.tif", dtype="uint16", out=tmp_path / "out.tif")
     assert tifffile.imread(tmp_path / "out.tif").mean() == pytest.approx(burst().frames.mean(), rel=0.01)
+
+
+@pytest.mark.parametrize("out", [None, "streamed.tif", "streamed.npy"])
+def test_a_saved_picture_fills_16_bits_once(tmp_path, load, out):
+    result = fastsr.super_resolve(burst().frames, dtype="uint16", out=out and tmp_path / out)
+    assert result.save(tmp_path / "out.png")
+    assert load(tmp_path / "out.png").mean() == pytest.approx(257 * burst().frames.mean(), rel=0.01)
