@@ -1,5 +1,5 @@
+import gc
 import socket
-from fractions import Fraction
 
 import av
 import numpy as np
@@ -7,62 +7,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastsr.io import check_video_output, count_frames, open_frames, stream_frames, write_video
+from tests.clips import clip, decoded, flat_yuv, interlaced, record, sound_of
 from tests.memory import usage
 
 TAGS = ("colorspace", "color_range", "color_primaries", "color_trc")
-
-
-def clip(count=12, height=32, width=48):
-    """Smooth colour frames that differ from each other and have no symmetry."""
-    k, y, x = np.ogrid[:count, :height, :width]
-    return np.stack(np.broadcast_arrays(40 + 3 * k + y, 60 + 2 * x, 200 - 2 * k - y), axis=-1).astype(np.uint8)
-
-
-def record(path, frames, codec="libx264", pix_fmt="yuv420p", options=None, times=None, sound=None, turn=None, **tags):
-    """Frames are RGB or grey arrays, or VideoFrames; `times` are in 25ths of a second."""
-    frames = [
-        av.VideoFrame.from_ndarray(f, "rgb24" if f.ndim == 3 else "gray") if isinstance(f, np.ndarray) else f
-        for f in frames
-    ]
-    with av.open(path, "w") as output:
-        stream = output.add_stream(codec, 25, options or {}, width=frames[0].width, height=frames[0].height)
-        stream.pix_fmt = pix_fmt
-        for tag, value in tags.items():
-            setattr(stream.codec_context, tag, value)
-        if turn:
-            stream.set_display_rotation(*turn)
-        track = output.add_stream(sound, 48000, layout="mono") if sound else None
-        for pts, frame in zip(times or range(len(frames)), frames, strict=True):
-            frame.pts, frame.time_base = pts, Fraction(1, 25)
-            output.mux(stream.encode(frame))
-        output.mux(stream.encode(None))
-        if track:
-            seconds = np.arange(1920 * len(frames)) / 48000
-            swelling = (np.sin(2000 * seconds) * seconds / 4).astype(np.float32)
-            samples = av.AudioFrame.from_ndarray(swelling[None], "fltp", "mono")
-            samples.sample_rate, samples.pts = 48000, 0
-            output.mux(track.encode(samples) + track.encode(None))
-    return path
-
-
-def flat_yuv(pix_fmt, *values):
-    frame = av.VideoFrame(64, 32, pix_fmt)
-    for plane, value in zip(frame.planes, values, strict=True):
-        np.frombuffer(plane, np.uint16 if "10" in pix_fmt else np.uint8)[:] = value
-    return frame
-
-
-def decoded(path):
-    with av.open(path) as container:
-        return list(container.decode(video=0))
-
-
-def sound_of(path):
-    with av.open(path) as container:
-        resampler = av.AudioResampler("flt", "mono", 48000)
-        return np.hstack(
-            [out.to_ndarray()[0] for part in container.decode(audio=0) for out in resampler.resample(part)]
-        )
 
 
 @pytest.mark.parametrize(
@@ -76,6 +24,8 @@ def sound_of(path):
         ("b.avi", "libx264", {"g": "10", "bf": "3"}),
         ("a.h264", "libx264", {"g": "10"}),
         ("a.webm", "libvpx-vp9", {"g": "10", "qmax": "40"}),
+        ("refresh.mp4", "libx264", {"g": "10", "intra-refresh": "1"}),
+        ("refresh.ts", "libx264", {"g": "10", "intra-refresh": "1"}),
     ],
 )
 def test_a_span_gives_exactly_those_frames(tmp_path, load, name, codec, options):
@@ -86,6 +36,39 @@ def test_a_span_gives_exactly_those_frames(tmp_path, load, name, codec, options)
     for span in (np.s_[:3], np.s_[9:12], np.s_[20:23], np.s_[28:41:3], np.s_[-4:], np.s_[35:-2], np.s_[44:99]):
         assert_array_equal(load(path, span), whole[span])
     assert open_frames(path, np.s_[20:23]).names[0] == f"{name}[20]"
+
+
+@pytest.mark.parametrize(("suffix", "codec"), [("ts", "libx264"), ("ts", "mpeg2video"), ("mpg", "mpeg2video")])
+@pytest.mark.parametrize("restart", [0, 5, 5000])
+def test_joined_recordings_are_one_clip(tmp_path, load, suffix, codec, restart):
+    path, out = tmp_path / f"joined.{suffix}", tmp_path / "out.mp4"
+    parts = [
+        record(
+            tmp_path / f"{frames[0, 0, 0, 0]}.{suffix}",
+            frames,
+            codec,
+            options={"g": "6", "qmax": "2", "qmin": "1"},
+            times=range(k, k + 20),
+        )
+        for k, frames in ((0, clip(40)[:20]), (restart, clip(40)[20:]))
+    ]
+    path.write_bytes(b"".join(part.read_bytes() for part in parts))
+    whole = load(path)
+    assert_allclose(whole.mean(axis=(1, 2)), clip(40).mean(axis=(1, 2)), atol=4)
+    for span in (np.s_[13:15], np.s_[18:23], np.s_[33:35], np.s_[-3:]):
+        assert_array_equal(load(path, span), whole[span])
+    write_video(out, whole, path)
+    assert_allclose(np.diff([frame.time for frame in decoded(out)]), 1 / 25, atol=1e-3)
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "webm"])
+def test_sound_stays_in_step_across_joins(tmp_path, suffix):
+    path, out = tmp_path / "joined.ts", tmp_path / f"out.{suffix}"
+    path.write_bytes(record(tmp_path / "a.ts", clip(20), sound="aac").read_bytes() * 8)
+    write_video(out, stream_frames(path), path)
+    with av.open(out) as container:
+        end = max(packet.pts * packet.time_base for packet in container.demux(audio=0) if packet.size)
+    assert end == pytest.approx(decoded(out)[-1].time, abs=0.05)
 
 
 def test_a_span_does_not_decode_the_rest(tmp_path, load, refuses):
@@ -125,9 +108,10 @@ def test_range_and_depth_in_and_out(tmp_path, load, pix_fmt, color_range, lumas,
     black, next_to_black, white = found[:, 9, 9, 0]
     assert (black, white) == (0, 65535 if "10" in pix_fmt else 255)
     assert 0 < next_to_black < 100
+    write_video(tmp_path / "out.mkv", stream_frames(path), path, crf=1)
+    assert [np.frombuffer(frame.planes[0], found.dtype)[0] for frame in decoded(tmp_path / "out.mkv")] == lumas
     write_video(tmp_path / "out.avi", stream_frames(path), path)
-    saved = [np.frombuffer(frame.planes[0], found.dtype)[0] for frame in decoded(tmp_path / "out.avi")]
-    assert saved == lumas
+    assert_allclose(load(tmp_path / "out.avi"), found, atol=64 if "10" in pix_fmt else 0)
 
 
 @pytest.mark.parametrize(("colorspace", "yuv"), [(1, (63, 102, 240)), (5, (81, 90, 240)), (9, (74, 97, 240))])
@@ -140,6 +124,17 @@ def test_the_colour_matrix_is_honoured(tmp_path, load, colorspace, yuv):
     )
 
 
+@pytest.mark.parametrize(("width", "yuv"), [(640, (81, 90, 240)), (1280, (63, 102, 240))])
+@pytest.mark.parametrize("suffix", ["mp4", "webm", "avi"])
+def test_untagged_video_is_read_as_players_do_and_written_beyond_doubt(tmp_path, load, width, yuv, suffix):
+    path = record(tmp_path / "a.mkv", [flat_yuv("yuv420p", *yuv, width=width)], "ffv1")
+    assert_allclose(load(path)[0, 9, 9], (255, 0, 0), atol=2)
+    write_video(tmp_path / f"out.{suffix}", load(path).repeat(2, axis=2), path)
+    (frame,) = decoded(tmp_path / f"out.{suffix}")
+    assert frame.format.is_rgb or (frame.colorspace, frame.color_range) == (1, 1)
+    assert_allclose(frame.to_ndarray(format="rgb24")[9, 9], (255, 0, 0), atol=3)
+
+
 def test_grey_stored_as_colour_is_grey(tmp_path, load):
     grey = clip()[..., 0]
     assert_array_equal(load(record(tmp_path / "a.avi", list(grey), "rawvideo", "bgr24")), grey[..., None])
@@ -150,18 +145,29 @@ def test_grey_stored_as_colour_is_grey(tmp_path, load):
 
 
 @pytest.mark.parametrize(("order", "first_row"), [("tff", 0), ("bff", 1)])
-def test_fields_are_frames(tmp_path, load, order, first_row):
-    woven = np.empty((3, 64, 64), np.uint8)
+@pytest.mark.parametrize(
+    ("name", "codec", "size"),
+    [
+        ("a.mkv", "libx264", (64, 64)),
+        ("a.mpg", "mpeg2video", (64, 64)),
+        ("a.avi", "dvvideo", (576, 720)),
+        ("a.mkv", "mjpeg", (64, 64)),
+    ],
+)
+def test_fields_are_frames(tmp_path, load, order, first_row, name, codec, size):
+    woven = np.empty((3, *size), np.uint8)
     moments = np.arange(6) * 30 + 40
     woven[:, first_row::2], woven[:, 1 - first_row :: 2] = moments[::2, None, None], moments[1::2, None, None]
-    path = record(
-        tmp_path / "a.mkv", list(woven), options={"flags": "+ildct+ilme", "crf": "4"}, field_order=2 + first_row
-    )
+    pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+    stated = {"field_order": 2 + first_row} if codec == "mjpeg" else {}  # its frames cannot say
+    flags = {} if stated else {"flags": "+ildct+ilme"}
+    frames = [interlaced(picture, order, pix_fmt) for picture in woven]
+    path = record(tmp_path / name, frames, codec, pix_fmt, {"qmax": "2", "qmin": "1"} | flags, **stated)
     fields = load(path)
-    assert (fields.shape, count_frames(path)) == ((6, 64, 64, 1), 6)
+    assert (fields.shape, count_frames(path)) == ((6, *size, 1), 6)
     assert_allclose(fields.mean(axis=(1, 2, 3)), moments, atol=2)
     assert fields.mask[0, 1 - first_row :: 2].all() and not fields.mask[0, first_row::2].any()
-    write_video(tmp_path / "out.mp4", stream_frames(path), path)
+    write_video(tmp_path / "out.mp4", fields[:, :16, :16], path)
     assert_allclose([frame.time for frame in decoded(tmp_path / "out.mp4")], np.arange(6) / 50)
 
 
@@ -173,6 +179,28 @@ def test_truncated_video_is_refused(tmp_path, noise, refuses, name):
         open_frames(path)
     if name != "a.mp4":  # whose index is at the end
         assert len(open_frames(path, np.s_[1:3])) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"),
+    [("a.mkv", "libx264"), ("a.webm", "libvpx-vp9"), ("a.avi", "mjpeg"), ("a.avi", "mpeg4"), ("a.ts", "libx264")],
+)
+@pytest.mark.parametrize("length", [0.15, 0.5])
+def test_a_blank_stretch_is_refused_before_the_work(tmp_path, noise, refuses, name, codec, length):
+    path = record(
+        tmp_path / name, noise(30, 48, 48, 3), codec, "yuvj420p" if codec == "mjpeg" else "yuv420p", {"g": "12"}
+    )
+    data = np.fromfile(path, np.uint8)
+    data[len(data) // 2 :][: round(length * len(data)) + 1] = 0
+    data.tofile(path)
+    with refuses(r"frame \d+ cannot be read.*--span :\d+") as refusal:
+        write_video(tmp_path / "out.mp4", iter(pytest.fail, None), path)
+    sound = int(str(refusal.value).rpartition(":")[2])
+    assert len(open_frames(path, np.s_[:sound])) == sound
+
+
+def test_dropped_frames_are_not_damage(tmp_path):
+    assert len(open_frames(record(tmp_path / "a.avi", clip(4), "mpeg4", times=[0, 1, 5, 9]))) == 4
 
 
 def test_a_playlist_is_not_followed(tmp_path, refuses):
@@ -243,6 +271,17 @@ def test_streaming_holds_a_few_frames_only(tmp_path):
     peak = usage(lambda: write_video(tmp_path / "out.mp4", stream_frames(path), path)).peak
     assert count_frames(tmp_path / "out.mp4") == 200
     assert peak < frames.nbytes / 8
+
+
+def test_reading_frees_each_frame_without_the_garbage_collector(tmp_path):
+    path = record(tmp_path / "a.mp4", clip(40), options={"g": "5"})
+    gc.collect()
+    gc.disable()
+    try:
+        assert sum(1 for _ in stream_frames(path, np.s_[7:])) == 33
+        assert sum(isinstance(thing, av.VideoFrame) for thing in gc.get_objects()) < 5
+    finally:
+        gc.enable()
 
 
 def test_video_refusals_leave_nothing_behind(tmp_path, noise, refuses):
