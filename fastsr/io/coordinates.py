@@ -15,26 +15,41 @@ _RASTER_TYPE_KEY, _PIXEL_IS_POINT = 1025, 2
 
 
 def rescale_fits(cards: FitsCards, scale: tuple[float, float], origin: tuple[int, int]) -> FitsCards:
-    """Rescale each world coordinate system of a header, with its SIP distortion and the usual pixel size cards."""
-    zoom = {"1": scale[1], "2": scale[0]}
+    """Rescale each world coordinate system of a header, with its plate solution and the usual pixel size cards."""
+    zoom = {"1": scale[1], "2": scale[0], "X": scale[1], "Y": scale[0]}
     start = {"1": origin[1], "2": origin[0]}
     keys = {key for key, _, _ in cards}
-    with_matrix = {match[1] for key in keys if (match := re.fullmatch(r"PC[12]_[12]([A-Z]?)", key))}
-    diagonals = {f"PC{axis}_{axis}{system}" for axis in zoom for system in with_matrix}
-    cards += tuple((key, 1.0, "") for key in sorted(diagonals - keys))
+
+    def systems(pattern: str) -> set[str]:
+        return {match[1] for key in keys if (match := re.fullmatch(pattern + "([A-Z]?)", key))}
+
+    # A sequent distortion takes what the PC matrix gives, so there too the matrix must absorb the scale.
+    with_matrix = systems(r"(?:PC[12]_[12]|PC00[12]00[12]|CQDIS[12])")
+    with_cd, described = systems(r"(?:CD[12]_[12]|CD00[12]00[12])"), systems(r"(?:CTYPE|CRVAL|CDELT)[12]")
+    defaults: dict[str, float] = {}  # what a header may leave out, and the output's grid changes
+    for axis in start:
+        defaults |= {f"PC{axis}_{axis}{each}": 1.0 for each in with_matrix if f"PC00{axis}00{axis}" not in keys}
+        defaults |= {f"CDELT{axis}{each}": 1.0 for each in described - with_matrix - with_cd}
+        defaults |= {f"CRPIX{axis}{each}": 0.0 for each in described}
+        defaults |= {f"LTV{axis}": 0.0, f"LTM{axis}_{axis}": 1.0} if systems(r"LT(?:V[12]|M[12]_[12])") else {}
+    cards += tuple((key, defaults[key], "") for key in sorted(defaults.keys() - keys))
 
     def rescale(key: str, value: float) -> float:
-        if match := re.fullmatch(r"CRPIX([12])[A-Z]?", key):
+        if match := re.fullmatch(r"(?:CRPIX|LTV)([12])[A-Z]?", key):
             return (value - 0.5 - start[match[1]]) * zoom[match[1]] + 0.5
-        if match := re.fullmatch(r"(?:CD|PC)[12]_([12])[A-Z]?|(?:PIXSIZE|SECPIX|PIXSCAL)([12])", key):
-            return value / zoom[match[1] or match[2]]
+        if match := re.fullmatch(r"CNPIX([12])", key):  # the corner on a Digitized Sky Survey plate
+            return (value + start[match[1]]) * zoom[match[1]]
+        if match := re.fullmatch(r"(?:(?:CD|PC)(?:\d_|00\d00)|PIXSIZE|SECPIX|PIXSCAL)([12])[A-Z]?", key):
+            return value / zoom[match[1]]
+        if match := re.fullmatch(r"LTM([12])_[12]", key):
+            return value * zoom[match[1]]
         if (match := re.fullmatch(r"CDELT([12])([A-Z]?)", key)) and match[2] not in with_matrix:
             return value / zoom[match[1]]
-        if match := re.fullmatch(r"([AB])P?_(\d+)_(\d+)", key):
+        if match := re.fullmatch(r"([AB])P?_(?:(\d+)_(\d+)|DMAX)", key):
             along = zoom["1" if match[1] == "A" else "2"]
-            return value * along / (zoom["1"] ** int(match[2]) * zoom["2"] ** int(match[3]))
-        if key in ("XPIXSZ", "YPIXSZ", "PIXSCALE", "SECPIX", "IM_SCALE"):
-            return value / zoom["2" if key == "YPIXSZ" else "1"]
+            return value * along / (zoom["1"] ** int(match[2] or 0) * zoom["2"] ** int(match[3] or 0))
+        if match := re.fullmatch(r"([XY])PIX(?:EL)?SZ|PIXSCALE|SECPIX|IM_SCALE", key):
+            return value / zoom[match[1] or "X"]
         return value
 
     return tuple(

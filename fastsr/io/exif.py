@@ -8,6 +8,8 @@ from typing import Any
 from PIL import ExifTags, Image
 from PIL.TiffImagePlugin import ImageFileDirectory_v2
 
+from fastsr.io import colour
+
 Tag, IFD = ExifTags.Base, ExifTags.IFD
 
 TEXT_TAGS = (Tag.Make, Tag.Model, Tag.DateTime, Tag.Artist, Tag.Copyright)
@@ -43,16 +45,26 @@ def texts(exif: Image.Exif, tags: tuple[int, ...]) -> dict[int, bytes]:
     return {tag: exif[tag].encode("latin-1", "replace") for tag in tags if isinstance(exif.get(tag), str)}
 
 
-def of_tiff(path: Path) -> bytes | None:
-    """The portable EXIF of a file with TIFF's structure, which most camera RAW has."""
+def implied_profile(exif: Image.Exif) -> bytes | None:
+    """Adobe RGB, which cameras state by DCF's option code R03 in place of a profile."""
+    with suppress(Exception):
+        shot = exif.get_ifd(IFD.Exif)
+        option = exif.get_ifd(IFD.Interop).get(Tag.InteropIndex) if IFD.Interop in shot else None
+        if shot.get(Tag.ColorSpace) == 2 or (option == "R03" and shot.get(Tag.ColorSpace) != 1):
+            return colour.built_in("adobergb")
+    return None
+
+
+def of_tiff(path: Path) -> tuple[bytes | None, bytes | None]:
+    """The portable EXIF of a file with TIFF's structure, which most camera RAW has, and the profile it implies."""
     exif = Image.Exif()
     with suppress(Exception), path.open("rb") as file:
         header = file.read(16)
         header = header if header.startswith(_BIGTIFF) else header[:8]
         exif.endian, exif.bigtiff = _BYTE_ORDERS[header[:2]], len(header) > 8
         exif.load_from_fp(file, *struct.unpack(exif.endian + ("8xQ" if exif.bigtiff else "4xI"), header))
-        return portable(exif)
-    return None
+        return portable(exif), implied_profile(exif)
+    return None, None
 
 
 def encoded_directory(directory: int, entries: dict[int, Any], offset: int, byte_order: str, is_big: bool) -> bytes:

@@ -41,7 +41,7 @@ VIDEO = Format(
     "video", "video", ".mp4 .m4v .mov .mkv .webm .avi .mpg .mpeg .ts .mts .m2ts .wmv .flv .3gp .ogv .mxf .dv .y4m .h264"
 )
 ZARR = Format("zarr", "zarrs", ".zarr", "dask", dtypes=None)
-TIFF = Format("TIFF", "tiff", ".tif .tiff .btf", dtypes=None)
+TIFF = Format("TIFF", "tiff", ".tif .tiff .btf .tf8 .lsm .stk", dtypes=None)
 NUMPY = Format("NumPy", "npy", ".npy", dtypes=None)
 
 # Best first: of the files in a folder that share a stem, such as RAW + JPEG, only the best is used.
@@ -52,10 +52,12 @@ FORMATS = (
     NUMPY,
     ZARR,
     Format("PNG", "pictures", ".png .apng", dtypes=("uint8", "uint16"), channels=(1, 3, 4)),
-    Format("JPEG 2000", "pictures", ".jp2 .j2k"),
-    Format("Netpbm", "video", ".pgm .ppm .pnm"),
-    Format("BMP", "pictures", ".bmp"),
+    Format("JPEG 2000", "jpeg2000", ".jp2 .j2k .j2c .jpf .jpx"),
+    Format("Netpbm", "netpbm", ".pgm .ppm .pnm"),
+    Format("BMP", "plain", ".bmp .dib"),
+    Format("a plain picture", "plain", ".tga .pcx .qoi .ras .pbm .pfm .xbm"),
     Format("HEIC", "heif", ".heic .heif .hif", "heif"),
+    Format("AVIF", "pictures", ".avif"),
     Format("JPEG", "pictures", ".jpg .jpeg .jpe .jfif", dtypes=("uint8",), channels=(1, 3), max_side=65500),
     Format("WebP", "pictures", ".webp", dtypes=("uint8",), channels=(1, 3, 4), max_side=16383),
     Format("GIF", "pictures", ".gif", dtypes=("uint8",), channels=(1, 3), max_side=65535),
@@ -65,6 +67,10 @@ FORMATS = (
 _SIGNATURES = {
     "TIFF": rb"II[*+]\0|MM\0[*+]",
     "PNG": rb"\x89PNG",
+    "JPEG 2000": rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51",
+    "BMP": rb"BM",
+    "AVIF": rb"(?s)....ftypavi[fs]",
+    "GIF": rb"GIF8",
     "HEIC": rb"(?s)....ftyphei[cx]",
     "JPEG": rb"\xff\xd8\xff",
     "WebP": rb"(?s)RIFF....WEBP",
@@ -82,8 +88,19 @@ def true_format(path: Path, named: Format) -> Format:
         return named
     with reading(path), path.open("rb") as file:
         start = file.read(12)
-    found = (entry for entry in FORMATS if entry.name in _SIGNATURES and re.match(_SIGNATURES[entry.name], start))
-    return next(found, named)
+    return format_in(start) or named
+
+
+def format_in(data: bytes) -> Format | None:
+    """The format that a file's first bytes announce."""
+    known = (entry for entry in FORMATS if entry.name in _SIGNATURES)
+    return next((entry for entry in known if re.match(_SIGNATURES[entry.name], data)), None)
+
+
+def check_tail(data: bytes, pixels: int) -> None:
+    """For lossy codecs, which would decode the zeros of an unfinished copy. A flat sky ends in only a few."""
+    if data.endswith(bytes(64 + pixels // 2000 + min(len(data) // 20, 1 << 16))):
+        raise EOFError("it ends in zeros, as an unfinished copy does")
 
 
 @contextmanager

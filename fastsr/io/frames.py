@@ -44,7 +44,7 @@ class Frames:
         return _NO_METADATA
 
     def read(self, k: int, rows: slice = ALL, cols: slice = ALL) -> np.ndarray:
-        """A window of frame k as (h, w, C): maybe a view, and a masked array where the source marks invalid pixels."""
+        """A window of frame k as (h, w, C): maybe a view, and masked, channel by channel, where it is invalid."""
         return self._window(k, rows, cols).astype(self.dtype, copy=False)
 
     def _window(self, k: int, rows: slice, cols: slice) -> np.ndarray:

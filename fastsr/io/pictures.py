@@ -1,10 +1,10 @@
 """Everyday picture formats through Pillow, with imagecodecs where Pillow would drop bits."""
 
+import importlib
 import io
-import struct
-import threading
-import zlib
+import math
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,73 +12,98 @@ import numpy as np
 from PIL import Image
 
 from fastsr import limits
-from fastsr.io import exif
-from fastsr.io.metadata import Metadata
-from fastsr.io.pixels import Frame, alpha_to_mask, grey_if_colourless, upright
+from fastsr.io import boxes, colour, exif, png
+from fastsr.io.alpha import join_alpha, opacity_of, split_alpha
+from fastsr.io.depth import to_depth
+from fastsr.io.formats import check_tail, format_in, format_of
+from fastsr.io.metadata import INCH, OPAQUE, Metadata, Opacity, pixel_aspect, pixel_size
+from fastsr.io.pixels import Frame, grey_if_colourless, upright
 
-INCH = 25_400  # micrometres
-
-_DECODERS = ("JPEG", "PNG", "GIF", "BMP", "TIFF", "JPEG2000", "WEBP")
-_PNG_DEPTH_AT, _PNG_HEADER_END = 24, 33
+_PLUGINS = {"JPEG": "Jpeg", "PNG": "Png", "GIF": "Gif", "TIFF": "Tiff", "WebP": "WebP", "AVIF": "Avif"}
+_GIF_ASPECT_AT, _GIF_CLEAR = 12, 255
 _JPEG_SEGMENT = 65533  # bytes, at most
 _JPEG: dict[str, Any] = {"quality": 95, "subsampling": 0}
 _WEBP: dict[str, Any] = {"lossless": True, "exact": True, "method": 1, "quality": 25}  # quality means effort here
-_size_guard = threading.Lock()
+_JFIF = b"JFIF\0\1\1"  # its unit comes next
 
 
 def read(path: Path, span: slice, alone: bool) -> Iterator[Frame]:
-    with path.open("rb") as file, _open(file) as image:
+    data = path.read_bytes()
+    with _open(data) as image:
         limits.check_decodable(path, image.height, image.width, 4)
-        # A JPEG's further pictures are previews and gain maps.
-        count = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
-        if count > 1 and image.format == "PNG" and _png_depth(path) == 16:
+        _check_complete(image, data)
+        stated, bits = _header(image, data)
+        count = getattr(image, "n_frames", 1)
+        if count > 1 and image.format == "PNG" and bits > 8:
             from fastsr.io import video
 
-            yield from video.read(path, span, alone)
+            yield from (frame._replace(meta=stated) for frame in video.read(path, span, alone))
             return
         poster = int(bool(image.info.get("default_image")))  # an animated PNG's stand-in for old viewers
         for k in range(poster, count)[span]:
             image.seek(k)
-            pixels = _decode(image, path)
+            pixels, has_alpha = _decode(image) if bits <= 8 else _decode_deep(image, data, k, bits)
             tags = exif.of_picture(image)
-            meta = _metadata(image, tags)
-            yield Frame(upright(pixels, tags.get(exif.Tag.Orientation, 1)), meta, str(k) if count > 1 else "")
+            pixels = upright(pixels, tags.get(exif.Tag.Orientation, 1))
+            frame = Frame(pixels, _metadata(image, tags, stated), str(k) if count > 1 else "")
+            frame = split_alpha(frame) if has_alpha else frame
+            lacks_grey = image.mode in ("P", "PA") or image.format in ("GIF", "WEBP", "AVIF")
+            yield frame._replace(pixels=grey_if_colourless(frame.pixels[:, :])) if lacks_grey else frame
 
 
-def _open(file: Any) -> Image.Image:
-    """Open under our size limits rather than Pillow's, which refuses a 200 MP photograph."""
-    with _size_guard:
-        pillows_limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
-        try:
-            return Image.open(file, formats=_DECODERS)
-        except Image.UnidentifiedImageError:
-            raise ValueError("its content is not a known kind of picture") from None
-        finally:
-            Image.MAX_IMAGE_PIXELS = pillows_limit
+def _open(data: bytes) -> Any:
+    """By the format's own class. `Image.open` refuses a 200 MP photograph, and takes a JPEG's previews for frames."""
+    kind = format_in(data)
+    if kind is None or kind.name not in _PLUGINS:
+        raise ValueError("its content is not a known kind of picture")
+    name = _PLUGINS[kind.name]
+    return getattr(importlib.import_module(f"PIL.{name}ImagePlugin"), f"{name}ImageFile")(io.BytesIO(data))
 
 
-def _decode(image: Image.Image, path: Path) -> np.ndarray:
-    if image.format == "JPEG2000" or (image.format == "PNG" and _png_depth(path) == 16):
-        import imagecodecs
+def _check_complete(image: Any, data: bytes) -> None:
+    """Pillow decodes the zeros of an unfinished copy as pixels, and ends a GIF wherever the file does."""
+    if image.format == "AVIF" or (image.format == "WEBP" and b"VP8L" not in data):
+        check_tail(data, image.width * image.height)
+    if image.format == "JPEG":
+        is_cut = data.endswith(bytes(16)) and data.find(b"\xff\xd9", image.fp.tell()) < 0
+    else:
+        is_cut = image.format == "GIF" and not data.rstrip(b"\0\r\n ").endswith(b";")
+    if is_cut:
+        raise EOFError("it is damaged or cut short")
 
-        decode: Any = imagecodecs.png_decode if image.format == "PNG" else imagecodecs.jpeg2k_decode
-        pixels = np.atleast_3d(decode(path.read_bytes()))
-        return alpha_to_mask(pixels) if pixels.shape[2] in (2, 4) else pixels
-    lacks_grey = image.mode in ("P", "PA") or image.format in ("GIF", "WEBP")
+
+def _header(image: Image.Image, data: bytes) -> tuple[Metadata, int]:
+    """What Pillow does not report, and the bits in a sample."""
+    if image.format == "PNG":
+        chunks = png.chunks(data)
+        tags = tuple((name, bytes(chunks[name])) for name in colour.CHUNKS if name in chunks)
+        return Metadata(colour=tags), chunks[b"IHDR"][8]
+    if image.format == "AVIF":
+        header = data.partition(b"mdat")[0]
+        codes = b"" if image.info.get("icc_profile") else boxes.find(header, b"colrnclx")
+        tags = (colour.from_codes(codes[1], codes[3]) if codes else ()) + boxes.hdr_levels(header)
+        flags = int.from_bytes(boxes.find(header, b"av1C")[2:3])
+        return Metadata(colour=tags, aspect=boxes.aspect(header)), 12 if flags & 32 else 10 if flags & 64 else 8
+    if image.format == "GIF" and data[_GIF_ASPECT_AT]:
+        return Metadata(aspect=pixel_aspect(data[_GIF_ASPECT_AT] + 15, 64)), 8
+    return Metadata(), 8
+
+
+def _decode(image: Image.Image) -> tuple[np.ndarray, bool]:
+    """The pixels, and whether their last channel is alpha."""
     has_alpha = image.has_transparency_data
     if image.mode == "CMYK" and image.info.get("icc_profile"):
         image = _to_srgb(image)
-    if not image.mode.startswith("I;16"):
-        mode = ("L" if image.mode in ("1", "L", "LA") else "RGB") + "A" * has_alpha
-        image = image if image.mode == mode else image.convert(mode)
-    pixels = np.atleast_3d(np.asarray(image))
-    pixels = alpha_to_mask(pixels) if image.mode.endswith("A") else pixels
-    return grey_if_colourless(pixels) if lacks_grey else pixels
+    mode = ("L" if image.mode in ("1", "L", "LA") else "RGB") + "A" * has_alpha
+    return np.atleast_3d(np.asarray(image if image.mode == mode else image.convert(mode))), has_alpha
 
 
-def _png_depth(path: Path) -> int:
-    with path.open("rb") as file:
-        return file.read(_PNG_HEADER_END)[_PNG_DEPTH_AT]
+def _decode_deep(image: Image.Image, data: bytes, k: int, bits: int) -> tuple[np.ndarray, bool]:
+    import imagecodecs
+
+    stored = imagecodecs.png_decode(data) if image.format == "PNG" else imagecodecs.avif_decode(data, index=k)
+    pixels = to_depth(np.atleast_3d(stored), np.dtype(np.uint16), 0, 2**bits - 1)
+    return pixels, pixels.shape[2] in (2, 4)
 
 
 def _to_srgb(image: Image.Image) -> Image.Image:
@@ -88,51 +113,65 @@ def _to_srgb(image: Image.Image) -> Image.Image:
     return ImageCms.profileToProfile(image, profile, ImageCms.createProfile("sRGB"), outputMode="RGB") or image
 
 
-def _metadata(image: Image.Image, tags: Image.Exif) -> Metadata:
-    x, y = (float(value) for value in image.info.get("dpi", (0, 0)))
-    if tags.get(exif.Tag.Orientation, 1) in (5, 6, 7, 8):
-        x, y = y, x
-    return Metadata(
-        icc=image.info.get("icc_profile") if image.mode not in ("CMYK", "LAB") else None,
+def _metadata(image: Image.Image, tags: Image.Exif, stated: Metadata) -> Metadata:
+    info, turn = image.info, -1 if tags.get(exif.Tag.Orientation, 1) in (5, 6, 7, 8) else 1
+    # Without a unit, these are a pixel's width and height to FFmpeg, which writes and reads nearly all such files.
+    ratio = info.get("aspect") or (info["jfif_density"] if info.get("jfif_unit") == 0 else (1, 1))
+    aspect = pixel_aspect(*ratio[::turn])
+    # Pillow makes up 72 dpi for a JPEG with EXIF, which would hide the aspect.
+    resolution = None if aspect else info.get("dpi")
+    icc = info.get("icc_profile") if image.mode not in ("CMYK", "LAB") else None
+    return replace(
+        stated,
+        icc=icc or (exif.implied_profile(tags) if not stated.colour else None),
         exif=exif.portable(tags, exif.Tag.ImageDescription),
-        pixel_size=(INCH / y, INCH / x) if x > 1 and y > 1 else None,
+        pixel_size=pixel_size(resolution and resolution[::turn], INCH),
+        aspect=aspect or stated.aspect,
     )
 
 
 def write(path: Path, image: np.ndarray, meta: Metadata) -> None:
+    kind, channels = format_of(path), math.prod(image.shape[2:])
     image = image[..., 0] if image.shape[2:] == (1,) else image
-    if path.suffix.lower() in (".png", ".apng"):
-        _write_png(path, image, meta)
-        return
-    options: dict[str, Any] = {"icc_profile": meta.icc, "exif": meta.exif, "dpi": meta.pixels_per(INCH)}
-    if options["dpi"] and max(options["dpi"]) >= 2**16:
-        del options["dpi"]
-    if len(meta.exif or b"") > _JPEG_SEGMENT and path.suffix.lower() != ".webp":
-        del options["exif"]
-    options = {name: value for name, value in options.items() if value}
-    Image.fromarray(image).save(path, **options, **(_WEBP if path.suffix.lower() == ".webp" else _JPEG))
+    opacity = opacity_of(image.shape, meta) if channels < 4 else None
+    name = kind and kind.name
+    if name == "GIF":
+        path.write_bytes(_gif(image, opacity, meta))
+    elif name == "JPEG":
+        path.write_bytes(_jpeg(image, meta.profile(channels), meta))
+    else:
+        image = join_alpha(image, opacity.values[:, :]) if opacity else image
+        if name == "PNG":
+            png.write(path, image, meta)
+        else:
+            # A WebP is always colour, and so must its profile be.
+            icc = meta.profile(3)
+            path.write_bytes(_encoded(Image.fromarray(image), "WEBP", icc_profile=icc, exif=meta.exif, **_WEBP))
 
 
-def _write_png(path: Path, image: np.ndarray, meta: Metadata) -> None:
-    """Pillow cannot write 16-bit colour and imagecodecs writes no metadata, so the chunks are added here."""
-    import imagecodecs
+def _encoded(picture: Image.Image, name: str, **options: Any) -> bytes:
+    """In memory, since Pillow does not notice when a full disk takes only part of what it writes."""
+    buffer = io.BytesIO()
+    picture.save(buffer, name, **{key: value for key, value in options.items() if value is not None})
+    return buffer.getvalue()
 
-    chunks = []
-    if meta.icc:
-        chunks.append(b"iCCPICC profile\0\0" + zlib.compress(meta.icc))
-    if meta.exif:
-        chunks.append(b"eXIf" + meta.exif.removeprefix(b"Exif\0\0"))
-    if (per_metre := meta.pixels_per(1e6)) and max(per_metre) < 2**31:
-        chunks.append(b"pHYs" + struct.pack(">IIB", *map(round, per_metre), 1))
-    # Photographs have no repeats worth searching for, so this is as small as the default and many times quicker.
-    quick: dict[str, Any] = {
-        "level": 1,
-        "filter": imagecodecs.PNG.FILTER.PAETH,
-        "strategy": imagecodecs.PNG.STRATEGY.RLE,
-    }
-    encoded = memoryview(imagecodecs.png_encode(np.ascontiguousarray(image), **quick))
-    with path.open("wb") as file:
-        file.write(encoded[:_PNG_HEADER_END])
-        for chunk in chunks:
-            file.write(struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)))
-        file.write(encoded[_PNG_HEADER_END:])
+
+def _jpeg(image: np.ndarray, icc: bytes | None, meta: Metadata) -> bytes:
+    dpi = meta.pixels_per(INCH)
+    dpi = dpi if dpi and min(dpi) >= 1 and max(dpi) < 2**16 else None
+    ratio = None if dpi else meta.aspect_ratio()
+    tags = meta.exif if len(meta.exif or b"") <= _JPEG_SEGMENT else None
+    data = _encoded(Image.fromarray(image), "JPEG", icc_profile=icc, exif=tags, dpi=dpi or ratio, **_JPEG)
+    return data.replace(_JFIF + b"\1", _JFIF + b"\0", 1) if ratio else data  # Pillow knows only inches
+
+
+def _gif(image: np.ndarray, opacity: Opacity | None, meta: Metadata) -> bytes:
+    picture = Image.fromarray(image)
+    if opacity:  # Pillow's palette for RGBA is coarse, so one entry of an RGB palette is kept clear
+        picture = picture.convert("RGB").quantize(_GIF_CLEAR)
+        picture.putpalette(bytes(picture.getpalette() or ()).ljust(768, b"\0"))
+        picture.paste(_GIF_CLEAR, mask=Image.fromarray(opacity.values[:, :][..., 0] <= OPAQUE // 2))
+    data = bytearray(_encoded(picture, "GIF", transparency=_GIF_CLEAR if opacity else None))
+    if (ratio := meta.aspect_ratio()) and 0 < (code := round(64 * ratio[0] / ratio[1]) - 15) < 256:
+        data[:6], data[_GIF_ASPECT_AT] = b"GIF89a", code
+    return bytes(data)

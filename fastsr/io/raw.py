@@ -1,6 +1,7 @@
 """Camera RAW through rawpy: the linear mosaic, upright, and what it takes to develop it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 import rawpy
 
 from fastsr import limits
-from fastsr.io import exif
+from fastsr.io import exif, shading
 from fastsr.io.development import Development
 from fastsr.io.metadata import BAYER_PATTERNS, Metadata
 from fastsr.io.pixels import Frame, upright
@@ -22,11 +23,15 @@ def read(path: Path, span: slice, alone: bool) -> Iterator[Frame]:
     with path.open("rb") as file, rawpy.RawPy() as raw:
         raw.open_buffer(file)
         limits.check_decodable(path, raw.sizes.raw_height, raw.sizes.raw_width, 8)
-        raw.unpack()
+        if path.suffix.lower() == ".dng":
+            shading.correct(path, raw)
         balance, to_srgb = _balance(raw), _to_srgb(raw)
+        aspect = raw.sizes.pixel_aspect ** (-1 if raw.sizes.flip & 4 else 1)
         pixels, cfa, black, white = _mosaic(raw) or _demosaicked(raw)
     development = Development(black, white, balance, to_srgb).exposed_for(_some_colours(pixels, cfa))
-    meta = Metadata(levels=(black, white), cfa=cfa, exif=exif.of_tiff(path), development=development)
+    meta = Metadata(levels=(black, white), cfa=cfa, exif=exif.of_tiff(path)[0], development=development)
+    if cfa and aspect != 1:  # LibRaw stretches what it demosaicks
+        meta = replace(meta, aspect=aspect)
     yield from [Frame(pixels, meta)][span]
 
 

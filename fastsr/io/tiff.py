@@ -16,12 +16,15 @@ from tifffile import COMPRESSION, EXTRASAMPLE, FILETYPE, PHOTOMETRIC
 from fastsr import limits
 from fastsr.errors import InputError
 from fastsr.io import tiff_tags
+from fastsr.io.alpha import join_alpha, opacity_of, split_alpha, with_mask
 from fastsr.io.formats import reading
-from fastsr.io.metadata import Metadata
-from fastsr.io.pixels import ALL, Frame, Lazy, Mapped, Pixels, alpha_to_mask, masked, plane, pointwise, upright
+from fastsr.io.metadata import OPAQUE, Metadata, Opacity
+from fastsr.io.pixels import ALL, Frame, Lazy, Mapped, Pixels, masked, plane, pointwise, upright
 
 TILE = 256
 
+_NOT_FRAMES = FILETYPE.REDUCEDIMAGE | FILETYPE.MASK
+_ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 _CLASSIC_BYTES = 2**32 - 2**25  # of pixels, past which a file must be BigTIFF
 
 # Without a handler, Python prints tifffile's remarks on a damaged file ahead of our one line.
@@ -37,17 +40,18 @@ def read(path: Path, span: slice, alone: bool) -> Iterator[Frame]:
             yield from pictures.read(path, span, alone)
             return
         meta = tiff_tags.read(tiff, path)
-        main = [
-            series
-            for series in tiff.series
-            if not series.keyframe.subfiletype & (FILETYPE.REDUCEDIMAGE | FILETYPE.MASK)
-        ]
-        stacks = [(series, _axes(path, series, alone and len(main) == 1)) for series in main or tiff.series]
+        main = [series for series in tiff.series if not series.keyframe.subfiletype & _NOT_FRAMES] or tiff.series
+        masks = [series for series in tiff.series if series.keyframe.subfiletype & _NOT_FRAMES == FILETYPE.MASK]
+        stacks = [(series, _axes(path, series, alone and len(main) == 1)) for series in main]
         places = [(series, axes, k) for series, axes in stacks for k in range(_count(series, axes))]
+        if len(places) > len(main) > 1 and main[0].kind == "ome":
+            raise InputError(f"{path}: it holds {len(main)} stacks, such as stage positions; save just one of them")
+        mask_pages = [page for series in masks for page in series]
         for number in range(len(places))[span]:
             series, axes, k = places[number]
-            pixels = _interpret(_stored(path, series, axes, k), series.keyframe, meta)
-            yield Frame(pixels, meta, str(number) if len(places) > 1 else "")
+            frame = Frame(_stored(path, series, axes, k), meta, str(number) if len(places) > 1 else "")
+            valid = _page(path, mask_pages[number]) if len(mask_pages) == len(places) else None
+            yield _interpret(frame, series.keyframe, valid)
 
 
 def _open(path: Path) -> tifffile.TiffFile:
@@ -66,9 +70,10 @@ def _open(path: Path) -> tifffile.TiffFile:
 
 
 def _check_complete(tiff: tifffile.TiffFile) -> None:
-    """tifffile only logs a chain of pages that breaks off."""
+    """tifffile only logs a chain of pages that breaks off, and ends it at the zeros of an unfinished copy."""
+    is_blank = not tiff.pages or not tiff.pages.get(len(tiff.pages) - 1).aspage().tags
     tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
-    if tiff.filehandle.read(tiff.tiff.offsetsize) != bytes(tiff.tiff.offsetsize):
+    if is_blank or tiff.filehandle.read(tiff.tiff.offsetsize) != bytes(tiff.tiff.offsetsize):
         raise EOFError("it ends before its last page")
 
 
@@ -77,7 +82,7 @@ def _needs_colour_conversion(tiff: tifffile.TiffFile) -> bool:
     if page.photometric == PHOTOMETRIC.PALETTE:
         return not tiff.is_imagej  # ImageJ's palette only tints the measured values
     if page.photometric == PHOTOMETRIC.YCBCR:
-        return page.compression != COMPRESSION.JPEG
+        return page.compression != COMPRESSION.JPEG and page.is_subsampled
     return page.photometric in (PHOTOMETRIC.SEPARATED, PHOTOMETRIC.CIELAB) or page.bitspersample == 1
 
 
@@ -136,6 +141,7 @@ def _page(path: Path, page: Any) -> Pixels:
     step = (layout.tilelength, layout.tilewidth) if layout.is_tiled else (layout.rowsperstrip, width)
     down, across = math.ceil(height / step[0]), math.ceil(width / step[1])
     decode, tables, dtype = layout.decode, page.jpegtables, layout.dtype
+    is_lerc = layout.compression == COMPRESSION.LERC
 
     def window(rows: slice, cols: slice) -> np.ndarray:
         block = np.full((rows.stop - rows.start, cols.stop - cols.start, planes, samples), layout.nodata, dtype)
@@ -144,7 +150,9 @@ def _page(path: Path, page: Any) -> Pixels:
                 index = (band * down + i) * across + j
                 if counts[index]:
                     file.seek(offsets[index])
-                    block[*in_block, band] = decode(file.read(counts[index]), index, jpegtables=tables)[0][0][in_tile]
+                    data = file.read(counts[index])
+                    tile = _lerc(data, samples) if is_lerc else decode(data, index, jpegtables=tables)[0][0]
+                    block[*in_block, band] = tile[in_tile]
         return block.reshape(*block.shape[:2], planes * samples)
 
     pixels = Lazy((height, width, planes * samples), dtype, window)
@@ -152,6 +160,20 @@ def _page(path: Path, page: Any) -> Pixels:
         return pixels
     limits.check_decodable(path, height, width, planes * samples * dtype.itemsize)
     return pixels[ALL, ALL]
+
+
+def _lerc(data: bytes, samples: int) -> np.ndarray:
+    """LERC holds NaN, or alpha, as a mask beside the values, which tifffile drops."""
+    import imagecodecs
+
+    values, valid = imagecodecs.lerc_decode(data, masks=True)
+    if valid is not None and valid.ndim == 3:  # each band has its own
+        values, valid = np.moveaxis(values, 0, 2), np.moveaxis(valid, 0, 2)
+    values = np.atleast_3d(values)
+    valid = np.ones((*values.shape[:2], 1), bool) if valid is None else np.atleast_3d(valid)
+    if values.dtype.kind == "f":
+        return np.where(valid, values, np.nan)
+    return join_alpha(values, valid * np.uint8(OPAQUE)) if values.shape[2] < samples else values
 
 
 def _overlaps(rows: slice, cols: slice, step: tuple[int, int]) -> list[tuple[int, int, Any, Any]]:
@@ -165,28 +187,60 @@ def _overlaps(rows: slice, cols: slice, step: tuple[int, int]) -> list[tuple[int
     return [(y[0], x[0], (y[1], x[1]), (y[2], x[2])) for y, x in product(along(rows, step[0]), along(cols, step[1]))]
 
 
-def _interpret(pixels: Pixels, page: Any, meta: Metadata) -> Pixels:
-    """From stored samples to upright brightness, with invalid pixels masked."""
-    if page.extrasamples[-1:] in ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,)):
-        pixels = pointwise(pixels, alpha_to_mask)
-    if meta.nodata is not None:
-        pixels = pointwise(pixels, lambda block: masked(block, np.asarray(block) == meta.nodata))
+def _interpret(frame: Frame, page: Any, valid: Pixels | None) -> Frame:
+    """From stored samples to upright brightness, with invalid values masked."""
+    if (orientation := page.tags.valueof("Orientation", 1)) != 1:
+        frame = frame._replace(pixels=upright(frame.pixels[ALL, ALL], orientation))
+        valid = None if valid is None else upright(valid[ALL, ALL], orientation)
+    extras = page.extrasamples
+    if alpha := next((kind for kind in extras if kind in _ALPHAS), None):
+        frame = split_alpha(frame, extras.index(alpha) - len(extras), alpha == EXTRASAMPLE.ASSOCALPHA)
+    if valid is not None:
+        frame = with_mask(frame, valid)
+    pixels, nodata = frame.pixels, frame.meta.nodata
+    if nodata is not None:
+        pixels = pointwise(pixels, lambda block: masked(block, _equals(np.asarray(block), nodata)))
     if page.photometric == PHOTOMETRIC.MINISWHITE and pixels.dtype.kind == "u":
         pixels = pointwise(pixels, lambda block: 2**page.bitspersample - 1 - block)
-    orientation = page.tags.valueof("Orientation", 1)
-    return pixels if orientation == 1 else upright(pixels[ALL, ALL], orientation)
+    if page.photometric == PHOTOMETRIC.YCBCR and page.compression != COMPRESSION.JPEG:
+        pixels = pointwise(pixels, _from_ycbcr)
+    return frame._replace(pixels=pixels)
+
+
+def _from_ycbcr(block: np.ndarray) -> np.ndarray:
+    from PIL import Image
+
+    return np.asarray(Image.frombytes("YCbCr", block.shape[1::-1], block.tobytes()).convert("RGB"))
+
+
+def _equals(values: np.ndarray, nodata: float) -> np.ndarray:
+    return np.isnan(values) if math.isnan(nodata) else values == nodata
 
 
 def write(path: Path, image: np.ndarray, meta: Metadata) -> None:
     image = image[..., 0] if image.shape[2:] == (1,) else image
-    _create(path, image.shape, image.dtype, meta, image.nbytes > _CLASSIC_BYTES, data=image)
+    data = join_alpha(image, alpha.values[ALL, ALL]) if (alpha := _alpha(image.shape, meta)) else image
+    _create(path, image.shape, image.dtype, meta, data.nbytes > _CLASSIC_BYTES, data=data)
+
+
+def _alpha(shape: tuple[int, ...], meta: Metadata) -> Opacity | None:
+    """What came as an alpha band goes out as one. A mask goes into a page of its own, and adds no channel."""
+    opacity = opacity_of(shape, meta)
+    return opacity if opacity and opacity.is_band else None
 
 
 def _create(path: Path, shape: tuple[int, ...], dtype: np.dtype, meta: Metadata, is_big: bool, **page: Any) -> None:
-    meta = replace(meta, tiff_flavour=tiff_tags.flavour(shape, dtype, meta))
+    opacity, has_alpha = opacity_of(shape, meta), _alpha(shape, meta) is not None
+    meta = replace(meta, tiff_flavour=tiff_tags.flavour(shape, dtype, meta, has_alpha))
     is_imagej, is_ome = (meta.tiff_flavour == name for name in ("imagej", "ome"))
+    stored = (*shape[:2], math.prod(shape[2:]) + 1) if has_alpha else shape
     with tifffile.TiffWriter(path, bigtiff=is_big and not is_imagej, imagej=is_imagej, ome=is_ome) as tiff:
-        tiff.write(shape=shape, dtype=dtype, **page, **tiff_tags.options(tiff, shape, meta))
+        tiff.write(shape=stored, dtype=dtype, **page, **tiff_tags.options(tiff, shape, meta, has_alpha))
+        if opacity and not has_alpha and not meta.tiff_flavour:  # the flavours count every page as a picture
+            corners = product(range(0, shape[0], TILE), range(0, shape[1], TILE))
+            tiles = (opacity.values[y : y + TILE, x : x + TILE][..., 0] > OPAQUE // 2 for y, x in corners)
+            kind: dict[str, Any] = {"subfiletype": FILETYPE.MASK, "photometric": "mask", "metadata": None}
+            tiff.write(tiles, shape=shape[:2], dtype=bool, tile=(TILE, TILE), **kind)
 
 
 class Canvas:
@@ -198,10 +252,11 @@ class Canvas:
         _create(path, shape, dtype, meta, True, tile=(TILE, TILE))
         with tifffile.TiffFile(path) as tiff:
             self._offsets = np.reshape(tiff.pages.first.dataoffsets, (math.ceil(shape[0] / TILE), -1))
-        self._path = path
+        self._path, self._alpha = path, _alpha(shape, meta)
 
     def put(self, top: int, left: int, block: np.ndarray) -> None:
         window = slice(top, top + block.shape[0]), slice(left, left + block.shape[1])
+        block = join_alpha(block, self._alpha.values[window]) if self._alpha else block
         with self._path.open("r+b") as file:
             for i, j, in_block, (rows, cols) in _overlaps(*window, (TILE, TILE)):
                 band = np.empty((rows.stop - rows.start, TILE, *block.shape[2:]), block.dtype)
@@ -215,5 +270,5 @@ class Canvas:
 def view(path: Path, shape: tuple[int, ...]) -> Lazy:
     with tifffile.TiffFile(path) as tiff:
         pixels = _page(path, tiff.pages.first)
-    channels = ALL if len(shape) == 3 else 0
+    channels = slice(shape[2]) if len(shape) == 3 else 0
     return Lazy(shape, pixels.dtype, lambda rows, cols: pixels[rows, cols, channels])

@@ -1,6 +1,7 @@
 """TIFF metadata: pixel size, colour profile, EXIF and GeoTIFF tags."""
 
 import re
+import struct
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,8 @@ import numpy as np
 import tifffile
 
 from fastsr.io import coordinates as geo
-from fastsr.io.metadata import Metadata
+from fastsr.io.colour import ColourTags
+from fastsr.io.metadata import Metadata, pixel_aspect
 
 _CENTIMETRE = 1e4
 _MICROMETRES = {
@@ -20,7 +22,9 @@ _GEO_TYPES = {
     **dict.fromkeys((geo.PIXEL_SCALE, geo.TIEPOINTS, geo.TRANSFORMATION, geo.GEO_DOUBLES, geo.RPC), "d"),
     **{geo.GEO_KEYS: "H", geo.GEO_TEXT: "s"},
 }
-_NODATA = 42113
+_GDAL, _NODATA = 42112, 42113
+# Items of GDAL's that describe the input's own values or storage.
+_STALE_ITEM = re.compile(rb'(?s)<Item (?:name="STATISTICS_|[^>]*domain="IMAGE_STRUCTURE").*?</Item>')
 _EXIF_DIRECTORIES = {"ExifTag": 34665, "GPSTag": 34853}
 _EXIF_MARKERS = (*_EXIF_DIRECTORIES, "Make", "Model", "DateTime", "Artist", "Copyright")
 
@@ -29,25 +33,43 @@ def read(tiff: tifffile.TiffFile, path: Path) -> Metadata:
     page = tiff.pages.first
     tags = page.tags
     is_packed = page.dtype is not None and page.dtype.kind == "u" and page.bitspersample % 8 != 0
-    camera = None
+    camera = implied = None
     if any(name in tags for name in _EXIF_MARKERS):
         from fastsr.io import exif
 
-        camera = exif.of_tiff(path)
-    pixel_size = _pixel_size(tiff)
+        camera, implied = exif.of_tiff(path)
+    pixel_size, turn = _pixel_size(tiff), -1 if tags.valueof("Orientation", 1) > 4 else 1
+    densities = [top / (bottom or 1) for top, bottom in (tags.valueof(f"{axis}Resolution", (0, 0)) for axis in "XY")]
     return Metadata(
         levels=(0, 2**page.bitspersample - 1) if is_packed else None,
-        icc=page.iccprofile,
+        icc=page.iccprofile or implied,
+        colour=_colour(tags),
         exif=camera,
-        pixel_size=pixel_size and (pixel_size[::-1] if tags.valueof("Orientation", 1) > 4 else pixel_size),
+        pixel_size=pixel_size and (pixel_size[::turn][0], pixel_size[::turn][1]),
+        aspect=None if pixel_size else pixel_aspect(*densities[::-turn]),
         tiff_flavour="ome" if tiff.ome_metadata else "imagej" if tiff.is_imagej else None,
-        geotiff=tuple((code, _plain(tags[code].value)) for code in _GEO_TYPES if code in tags),
+        geotiff=geotiff(tags),
+        gdal=_STALE_ITEM.sub(b"", _plain(tags[_GDAL])) if _GDAL in tags else None,
         nodata=float(tags[_NODATA].value) if _NODATA in tags else None,
     )
 
 
-def _plain(value: Any) -> Any:
-    return value if isinstance(value, str) else tuple(np.ravel(value).tolist())
+def geotiff(tags: Any) -> geo.GeoTags:
+    return tuple((code, _plain(tags[code])) for code in _GEO_TYPES if code in tags)
+
+
+def _plain(tag: Any) -> Any:
+    """Text stays in its own bytes: it may be in any encoding, and the GeoTIFF keys count bytes into it."""
+    return (
+        tag.astuple()[3].rstrip(b"\0") if tag.dtype == tifffile.DATATYPE.ASCII else tuple(np.ravel(tag.value).tolist())
+    )
+
+
+def _colour(tags: Any) -> ColourTags:
+    ratios = np.array([*tags.valueof("WhitePoint", ()), *tags.valueof("PrimaryChromaticities", ())], float)
+    if len(ratios) != 16 or not ratios.all():
+        return ()
+    return ((b"cHRM", struct.pack(">8I", *np.rint(1e5 * ratios[::2] / ratios[1::2]).astype(int))),)
 
 
 def _pixel_size(tiff: tifffile.TiffFile) -> tuple[float, float] | None:
@@ -63,38 +85,41 @@ def _pixel_size(tiff: tifffile.TiffFile) -> tuple[float, float] | None:
     return _MICROMETRES[unit] * y[1] / y[0], _MICROMETRES[unit] * x[1] / x[0]
 
 
-def flavour(shape: tuple[int, ...], dtype: np.dtype, meta: Metadata) -> str | None:
+def flavour(shape: tuple[int, ...], dtype: np.dtype, meta: Metadata, has_alpha: bool) -> str | None:
     """The input's, if it has a pixel size to state and can hold this image."""
     holds = {
-        "imagej": len(shape) == 2 and dtype.name in ("uint8", "uint16", "float32"),
+        "imagej": len(shape) == 2 and not has_alpha and dtype.name in ("uint8", "uint16", "float32"),
         "ome": dtype.name not in ("float16", "int64", "uint64"),
     }
     return meta.tiff_flavour if meta.pixel_size and holds.get(meta.tiff_flavour or "") else None
 
 
-def options(tiff: tifffile.TiffWriter, shape: tuple[int, ...], meta: Metadata) -> dict[str, Any]:
-    """Keywords for `tiff.write`. The EXIF directories that they point to are written here."""
+def options(tiff: tifffile.TiffWriter, shape: tuple[int, ...], meta: Metadata, has_alpha: bool) -> dict[str, Any]:
+    """Keywords for `tiff.write`. The EXIF directories that they point to are written here. `shape` lacks alpha."""
     channels = shape[2] if len(shape) == 3 else 1
     is_colour = channels in (3, 4)
     extratags = [(code, _GEO_TYPES[code], len(value), value, True) for code, value in meta.geotiff]
+    if meta.gdal:
+        extratags.append((_GDAL, "s", 0, meta.gdal, True))
     if meta.nodata is not None:
         extratags.append((_NODATA, "s", 0, f"{meta.nodata:.17g}", True))
     found: dict[str, Any] = {
         "photometric": "rgb" if is_colour else "minisblack",
-        "planarconfig": "contig" if channels > 1 else None,
-        "extrasamples": ("unspecified",) * (channels - (3 if is_colour else 1)) or None,
-        "iccprofile": meta.icc,
+        "planarconfig": "contig" if channels + has_alpha > 1 else None,
+        "extrasamples": ("unspecified",) * (channels - (3 if is_colour else 1)) + ("unassalpha",) * has_alpha or None,
+        "iccprofile": meta.profile(channels),
         "extratags": extratags + _exif_tags(tiff, meta.exif),
         "software": "fastsr",
         "metadata": None,
     }
     if meta.pixel_size is None:
-        return found
+        ratio = meta.aspect_ratio()
+        return found | {"resolution": ratio[::-1], "resolutionunit": "none"} if ratio else found
     if meta.tiff_flavour == "imagej":
         return found | {"resolution": meta.pixels_per(1), "metadata": {"unit": "um"}}
     if meta.tiff_flavour == "ome":
         size = dict(zip(("PhysicalSizeY", "PhysicalSizeX"), meta.pixel_size, strict=True))
-        found["metadata"] = {"axes": "YXS"[: len(shape)], **size}
+        found["metadata"] = {"axes": "YXS"[: len(shape) + has_alpha], **size}
     return found | {"resolution": meta.pixels_per(_CENTIMETRE), "resolutionunit": "centimeter"}
 
 

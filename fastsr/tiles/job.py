@@ -1,8 +1,9 @@
 """The work on one tile, from the frames to finished pixels. Every executor runs this."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
@@ -14,6 +15,7 @@ from fastsr.model.sampler import Sampler
 from fastsr.scene.scene import Scene
 from fastsr.solve.problem import Method, Problem, Solution
 from fastsr.tiles.findings import Findings, weight_step
+from fastsr.tiles.opacity import merged_opacity
 from fastsr.tiles.tiling import Tile
 
 
@@ -26,9 +28,17 @@ class Job:
     @cached_property
     def metadata(self) -> Metadata:
         """Of the output."""
-        request = self.scene.request
-        own = request.frames.metadata(int(self.scene.used[self.scene.reference]))
-        return own.rescaled(request.grid.scale, request.region[:2])
+        scene, request = self.scene, self.scene.request
+        order = np.roll(np.arange(len(scene.used)), -scene.reference)
+        used, maps = scene.used[order].tolist(), request.grid.matrix @ scene.maps[order]
+        own = request.frames.metadata(used[0]).rescaled(request.grid.scale, request.region[:2])
+        opacity = merged_opacity(request.frames, used, maps, request.grid.shape)
+        return replace(own, opacity=opacity, nodata=_held(own.nodata, self.dtype))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the opacity, which is as large as the output and which only its writer needs."""
+        state = vars(self)
+        return state | {"metadata": replace(self.metadata, opacity=None)} if "metadata" in state else state
 
     def solve(self, tile: Tile) -> Solution:
         return self.method.solve(Problem.cut(self.scene, tile.solved_grid(self.scene)))
@@ -44,7 +54,7 @@ class Job:
         findings = Findings.of(tile, solution, weight_step(self.scene))
         pixels = self.pixels(tile.cropped(solution.image))
         if self.metadata.nodata is not None:
-            _mark(pixels, tile.cropped(_unseen(solution.problem))[0], self.metadata.nodata)
+            _mark(pixels, np.moveaxis(tile.cropped(_unseen(solution.problem)), 0, 2), self.metadata.nodata)
         if sink is None:
             return findings, pixels
         sink.write(tile.top, tile.left, pixels, findings.to_bytes() if sink.resumes else b"")
@@ -58,9 +68,16 @@ def _unseen(problem: Problem) -> ndarray:
     return dilated(sampler.spread(burst.valid[None]), math.ceil(max(grid.scale) / 2) - 1) <= 0
 
 
+def _held(nodata: float | None, dtype: np.dtype) -> float | None:
+    """The nearest no-data value that the output's type can hold."""
+    if nodata is None or (dtype.kind == "f" and not math.isfinite(nodata)):
+        return nodata
+    return float(cast(np.full((1, 1, 1), -math.inf if math.isnan(nodata) else nodata), dtype)[0, 0, 0])
+
+
 def _mark(pixels: ndarray, unseen: ndarray, nodata: float) -> None:
-    """Give the file's no-data value to the unseen pixels, and to no others."""
+    """Give the no-data value to what is unseen, in one channel or in all, and to nothing else."""
     marker = cast(np.full((1, 1, 1), nodata), pixels.dtype)[0, 0, 0]
     if pixels.dtype.kind != "f":
         pixels[pixels == marker] = marker - 1 if marker > 0 else marker + 1
-    pixels[unseen] = marker
+    np.copyto(pixels, marker, where=unseen)

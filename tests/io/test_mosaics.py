@@ -19,7 +19,7 @@ def rationals(values):
     return [number for value in np.ravel(values) for number in (round(value * 10_000), 10_000)]
 
 
-def write_dng(path, pixels, pattern="RGGB", orientation=1, blacks=(BLACK,) * 4):
+def write_dng(path, pixels, pattern="RGGB", orientation=1, blacks=(BLACK,) * 4, more=()):
     neutral = SRGB_TO_CAMERA.sum(axis=1)
     tags = [
         (271, "s", 0, "Acme"),
@@ -30,6 +30,7 @@ def write_dng(path, pixels, pattern="RGGB", orientation=1, blacks=(BLACK,) * 4):
         (50721, "2i", 9, rationals(XYZ_TO_CAMERA)),
         (50728, "2I", 3, rationals(neutral / neutral[1])),
         (50778, "H", 1, 21),
+        *more,
     ]
     if pixels.ndim == 2:
         colours = ["RGB".index(colour) for colour in pattern]
@@ -131,6 +132,27 @@ def test_linear_dng_is_colour(tmp_path):
     assert_allclose(frames.meta.finish(frames.read(0))[5, 5] / 65535, [0.735, 0.485, 0.248], atol=0.005)
 
 
+def opcodes(tag, *listed):
+    data = struct.pack(">I", len(listed))
+    data += b"".join(struct.pack(">4I", code, 0x01030000, 1, len(body)) + body for code, body in listed)
+    return tag, 7, len(data), data
+
+
+@pytest.mark.parametrize("kind", ["by site", "by colour", "radial"])
+def test_lens_shading_is_undone(tmp_path, load, kind):
+    rows, cols = np.indices((48, 64))
+    if kind == "radial":
+        gain = 1 + 2 * ((rows - 23.5) ** 2 + (cols - 31.5) ** 2) / (23.5**2 + 31.5**2)
+        tag = opcodes(51022, (3, struct.pack(">7d", 2, 0, 0, 0, 0, 0.5, 0.5)))
+    else:  # red alone, which darkens toward the right
+        gain = np.where((rows % 2 == 0) & (cols % 2 == 0), 1 + 2 * (cols + 0.5) / 64, 1)
+        pitch, code = (2, 51009) if kind == "by site" else (1, 51022)
+        body = struct.pack(">10I4dI4f", 0, 0, 48, 64, 0, 1, pitch, pitch, 2, 2, 1, 1, 0, 0, 1, 1, 3, 1, 3)
+        tag = opcodes(code, (9, body))
+    write_dng(tmp_path / "a.dng", np.rint(BLACK + 1500 / gain), orientation=6, more=[tag])
+    assert_allclose(load(tmp_path), BLACK + 1500, atol=2)
+
+
 def test_truncated_raw_is_refused(tmp_path, noise, refuses):
     path = tmp_path / "a.dng"
     write_dng(path, noise(48, 64))
@@ -165,3 +187,19 @@ def test_colour_and_bayer_ser(tmp_path, noise, load, refuses):
     path.write_bytes(path.read_bytes()[:2000])
     with refuses("shorter than its header says"):
         open_frames(path)
+
+
+@pytest.mark.parametrize("dtype", ["<u2", ">u2"])
+def test_the_colours_of_a_mosaic_do_not_pass_for_swapped_bytes(tmp_path, noise, load, dtype):
+    stack = (np.tile([[26000, 54000], [54000, 24000]], (10, 15)) + noise(3, 20, 30)).astype(np.uint16) & 0xFFF0
+    write_ser(tmp_path / "a.ser", stack.astype(dtype), colour=8)
+    assert_array_equal(load(tmp_path)[..., 0], stack)
+
+
+def test_a_ser_that_ends_in_zeros_is_read_only_up_to_them(tmp_path, noise, load, refuses):
+    stack = noise(5, 20, 30)
+    stack[3, 9:] = stack[4] = 0
+    write_ser(tmp_path / "a.ser", stack)
+    assert_array_equal(load(tmp_path, slice(3))[..., 0], stack[:3])
+    with refuses("unfinished copy"):
+        open_frames(tmp_path, slice(4))

@@ -1,7 +1,10 @@
 import struct
+import subprocess
+import sys
 import zlib
 from itertools import permutations
 
+import av
 import imagecodecs
 import numpy as np
 import pillow_heif
@@ -9,7 +12,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import ExifTags, Image, ImageCms, ImageOps
 
-from fastsr.io import open_frames, save_image, stream_frames
+from fastsr.io import Metadata, open_frames, save_image, stream_frames
 
 Tag, GPS = ExifTags.Base, ExifTags.GPS
 PLACE = {GPS.GPSLatitudeRef: "N", GPS.GPSLatitude: (48, 51, 29.5), GPS.GPSAltitude: 35.25}
@@ -197,3 +200,70 @@ def test_pillows_smaller_limit_does_not_apply(tmp_path, noise, monkeypatch):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
     assert open_frames(tmp_path).shape == (1, 40, 40, 1)
     assert Image.MAX_IMAGE_PIXELS == 100
+
+
+@pytest.mark.parametrize("suffix", ["bmp", "tga", "pcx", "qoi"])
+def test_plain_formats(tmp_path, load, suffix):
+    Image.fromarray(patches()).save(tmp_path / f"a.{suffix}")
+    assert_array_equal(load(tmp_path), [patches()], strict=True)
+
+
+def test_imageio_is_loaded_only_for_its_formats(tmp_path):
+    save_image(tmp_path / "a.png", patches())
+    script = "import sys, fastsr.io; fastsr.io.open_frames(sys.argv[1]); sys.exit('imageio' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script, tmp_path]).returncode == 0
+
+
+@pytest.mark.parametrize("white", [100, 4095])
+@pytest.mark.parametrize("kind", [2, 3, 5, 6])
+def test_netpbm_keeps_its_values(tmp_path, noise, load, kind, white):
+    stack = noise(1 if kind < 5 else 2, 9, 11, 3 if kind % 3 == 0 else 1, dtype=np.uint16) % white
+    with (tmp_path / "a.pnm").open("wb") as file:
+        for frame in stack:
+            binary = frame.astype("u1" if white < 256 else ">u2").tobytes()
+            file.write(f"P{kind}\n# 2 by 2\n11 9\n{white}\n".encode())
+            file.write(binary if kind >= 5 else " ".join(map(str, frame.flat)).encode())
+    assert_array_equal(load(tmp_path), stack)
+    assert open_frames(tmp_path).meta.levels == (0, white)
+
+
+def test_a_fourth_jpeg_2000_band_is_alpha_only_if_the_file_says_so(tmp_path, noise, load):
+    image = noise(40, 50, 4)
+    Image.fromarray(image).save(tmp_path / "a.jp2")
+    assert_array_equal(load(tmp_path / "a.jp2").mask[0, ..., 0], image[..., 3] == 0)
+    (tmp_path / "b.jp2").write_bytes((tmp_path / "a.jp2").read_bytes().replace(b"cdef", b"free"))
+    assert_array_equal(load(tmp_path / "b.jp2"), [image], strict=True)
+
+
+def test_10_bit_avif_keeps_its_depth(tmp_path, noise, load):
+    image = noise(16, 24, 3, dtype=np.uint16) >> 6
+    (tmp_path / "a.avif").write_bytes(imagecodecs.avif_encode(image, 100, bitspersample=10))
+    assert_allclose(load(tmp_path)[0] / 65535, image / 1023, atol=1e-4)
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "gif", "jp2", "webp", "avif"])
+@pytest.mark.parametrize("fill", [b"", b"\0"])
+def test_a_damaged_tail_is_refused(tmp_path, noise, refuses, suffix, fill):
+    path = tmp_path / f"a.{suffix}"
+    first, *rest = map(Image.fromarray, noise(4, 64, 96, 3))
+    first.save(path, **({"save_all": True, "append_images": rest} if suffix == "gif" else {}))
+    data = path.read_bytes()
+    path.write_bytes(data[: len(data) * 6 // 10] + fill * (len(data) * 4 // 10 + 1))
+    with refuses("cannot be read"):
+        open_frames(path)
+
+
+@pytest.mark.parametrize("source", ["png", "jpg", "tif", "gif"])
+@pytest.mark.parametrize("target", ["png", "jpg", "tif", "gif"])
+def test_pixel_aspect_survives(tmp_path, source, target):
+    path, out = tmp_path / f"in.{source}", tmp_path / f"out.{target}"
+    save_image(path, patches(), Metadata(aspect=3 / 2))
+    save_image(out, patches(), open_frames(path).meta.rescaled((2, 4)))
+    with av.open(out) as saved:
+        assert saved.streams.video[0].sample_aspect_ratio == 3 / 4
+
+
+def test_a_flat_webp_is_not_taken_for_a_damaged_one(tmp_path):
+    Image.new("RGB", (1000, 1000)).save(tmp_path / "a.webp")
+    assert (tmp_path / "a.webp").read_bytes().endswith(bytes(64))
+    assert open_frames(tmp_path).shape == (1, 1000, 1000, 1)

@@ -1,3 +1,4 @@
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
@@ -200,3 +201,57 @@ def test_geotiff_stays_in_place(tmp_path, noise, placement, raster_type, save):
     assert_allclose(
         on_the_map(tmp_path / "out.tif", *high_res), on_the_map(tmp_path / "in.tif", 9, 11), atol=1e-6, rtol=0
     )
+
+
+@pytest.mark.parametrize("save", [save_image, save_streamed])
+@pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])
+def test_gdals_bands_and_accented_names_survive(tmp_path, noise, save, encoding):
+    kept = (
+        '<Item name="SCALE" sample="0" role="scale">2.75e-05</Item><Item name="DESCRIPTION" role="description">é</Item>'
+    )
+    stale = '<Item name="STATISTICS_MEAN" sample="0">7</Item>'
+    xml, citation = f"<GDALMetadata>{stale}{kept}</GDALMetadata>".encode(), " Réunion|".encode(encoding)
+    tifffile.imwrite(tmp_path / "in.tif", noise(20, 30), extratags=[(42112, "s", 0, xml), (34737, "s", 0, citation)])
+    save(tmp_path / "out.tif", noise(40, 60), open_frames(tmp_path).meta.rescaled((2, 2)))
+    with tifffile.TiffFile(tmp_path / "out.tif") as tiff:
+        assert tiff.pages.first.tags[42112].value == f"<GDALMetadata>{kept}</GDALMetadata>"
+        assert tiff.pages.first.tags[34737].astuple()[3] == citation + b"\0"
+
+
+@pytest.mark.parametrize("nodata", [0, np.nan])
+def test_no_data_in_one_band_masks_that_band(tmp_path, noise, load, nodata):
+    image = 1 + noise(20, 30, 3, dtype=np.float32)
+    image[2:5, 7, 1] = nodata
+    tifffile.imwrite(tmp_path / "a.tif", image, photometric="rgb", extratags=[(42113, "s", 0, str(nodata))])
+    assert_array_equal(load(tmp_path).mask[0], ~(image >= 1))
+
+
+@pytest.mark.parametrize("bands", [1, 3])
+def test_nan_in_lerc(tmp_path, noise, load, bands):
+    values, valid = noise(bands, 16, 32, dtype=np.float32), noise(bands, 16, 32) > 50
+    tile = imagecodecs.lerc_encode(values.squeeze(), masks=valid.squeeze(), planar=True)
+    layout = {"shape": (16, 32, 3), "photometric": "rgb"} if bands == 3 else {"shape": (16, 32)}
+    tifffile.imwrite(tmp_path / "a.tif", iter([tile]), dtype="f4", tile=(16, 32), compression="lerc", **layout)
+    assert_array_equal(load(tmp_path)[0], np.moveaxis(np.where(valid, values, np.nan), 0, 2))
+
+
+def test_stage_positions_are_refused_but_single_pictures_are_frames(tmp_path, noise, load, refuses):
+    stacks = noise(3, 5, 20, 30)
+    for name, images, axes in (("a.ome.tif", stacks, "TYX"), ("b.ome.tif", stacks[0], "YX")):
+        with tifffile.TiffWriter(tmp_path / name) as tiff:
+            for image in images:
+                tiff.write(image, metadata={"axes": axes})
+    with refuses("3 stacks, such as stage positions"):
+        open_frames(tmp_path / "a.ome.tif")
+    assert_array_equal(load(tmp_path / "b.ome.tif")[..., 0], stacks[0])
+
+
+@pytest.mark.parametrize(
+    "layout", [{}, {"compression": "lzw"}, {"imagej": True}, {"ome": True}, {"metadata": None}], ids=str
+)
+def test_a_stack_that_ends_in_zeros_is_refused(tmp_path, noise, refuses, layout):
+    path = tmp_path / "a.tif"
+    tifffile.imwrite(path, noise(6, 40, 50), **layout)
+    path.write_bytes(path.read_bytes()[:7000].ljust(path.stat().st_size, b"\0"))
+    with refuses("cannot be read"):
+        open_frames(path)
