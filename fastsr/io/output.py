@@ -59,7 +59,7 @@ def is_widened(path: PathLike, frames: Frames, dtype: np.dtype) -> bool:
     A TIFF of measurements keeps its units.
     """
     kind, meta = format_of(as_path(path)), frames.meta
-    is_measured = meta.geotiff or meta.fits or meta.tiff_flavour or meta.nodata is not None
+    is_measured = meta.geotiff or meta.gdal or meta.fits or meta.tiff_flavour or meta.nodata is not None
     is_picture = not is_measured if kind is TIFF else kind and kind.dtypes
     return bool(is_picture and (frames.dtype, dtype) == (np.uint8, np.uint16) and not meta.development)
 

@@ -130,10 +130,6 @@ def masked(pixels: np.ndarray, invalid: np.ndarray) -> np.ndarray:
     return np.ma.MaskedArray(pixels, np.broadcast_to(invalid, pixels.shape)) if invalid.any() else pixels
 
 
-def alpha_to_mask(pixels: np.ndarray) -> np.ndarray:
-    return masked(pixels[..., :-1], pixels[..., -1:] == 0)
-
-
 def grey_if_colourless(pixels: np.ndarray) -> np.ndarray:
     """One channel in place of three equal ones, for formats that store grey as colour."""
     first, *others = np.moveaxis(np.asarray(pixels), 2, 0)

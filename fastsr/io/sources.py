@@ -79,6 +79,8 @@ class FileFrames(ListedFrames):
         store, frames = Store(), []
         for frame in _read(paths, span):
             frames.append(frame._replace(pixels=store.keep(frame.pixels)))
+            if opacity := frame.meta.opacity:
+                opacity.values = store.keep(opacity.values)
             limits.check_frame_count(paths[0], len(frames))
         super().__init__(frames)
         self.paths = tuple(path.absolute() for path in paths)
