@@ -116,6 +116,16 @@ def test_copies_of_a_frame_give_copies_and_cost_nothing(keys):
     assert len(keys) == 8
 
 
+@pytest.mark.parametrize("at", [0, 4, 14])
+def test_a_stream_that_holds_still_keeps_yielding(at):
+    frames, truths, _ = film()
+    repeats, read = np.where(np.arange(15) == at, 300, 1), []
+    stream = (read.append(k) or frame for k, frame in enumerate(frames.repeat(repeats, 0)))
+    images, counts = zip(*((image, len(read)) for image in fastsr.super_resolve_video(stream)), strict=True)
+    assert (counts - np.arange(len(counts))).max() < 100
+    assert scores(images, truths.repeat(repeats, 0)).min() > 26
+
+
 def test_a_fade_is_followed():
     frames, truths, _ = film()
     gains = np.linspace(1, 0.4, len(frames))[:, None, None]

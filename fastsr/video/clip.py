@@ -17,6 +17,8 @@ from fastsr.io.sources import checked_span
 from fastsr.scene import checks
 from fastsr.scene.request import Request
 
+_LONGEST_WAIT = 64  # copies of a frame that are read in search of the next one, which a live source may never send
+
 
 @dataclass
 class _Held:
@@ -44,19 +46,32 @@ class Clip:
         self._meta, self._has_channel_axis = opening.meta, opening.has_channel_axis
 
     def reaches(self, position: int) -> int:
-        """Read up to `position`. Returns it, or the last position if the clip ends before it."""
-        while self._count <= position + 1 and (pixels := next(self._stream, None)) is not None:
-            last = self._held.get(self._count - 1)
-            if last and _same(last.pixels, pixels):
-                last.repeats += 1
-            else:
-                self._held[self._count] = _Held(pixels, self._read)
-                self._count += 1
-            self._read += 1
+        """Read up to `position`. Returns it, or the last position if the clip ends or holds still before it."""
+        while self._count <= position + 1 and not self._holds_still() and self._advance():
+            pass
         return min(position, self._count - 1)
 
-    def repeats(self, position: int) -> int:
-        return self._held[position].repeats
+    def copies(self, position: int) -> Iterator[int]:
+        """Counts a frame's repeats, reading on while they last."""
+        held, done = self._held[position], 1
+        while done < held.repeats or (position == self._count - 1 and self._advance() and done < held.repeats):
+            yield done
+            done += 1
+
+    def _holds_still(self) -> bool:
+        return self._count > 0 and self._held[self._count - 1].repeats >= _LONGEST_WAIT
+
+    def _advance(self) -> bool:
+        if (pixels := next(self._stream, None)) is None:
+            return False
+        last = self._held.get(self._count - 1)
+        if last and _same(last.pixels, pixels):
+            last.repeats += 1
+        else:
+            self._held[self._count] = _Held(pixels, self._read)
+            self._count += 1
+        self._read += 1
+        return True
 
     def forget_before(self, position: int) -> None:
         self._held = {n: held for n, held in self._held.items() if n >= position}

@@ -34,7 +34,7 @@ class Sequence:
     def __iter__(self) -> Iterator[ndarray]:
         """One picture for each frame, copies included."""
         for position, pixels in enumerate(self._distinct()):
-            for _ in range(self.clip.repeats(position) - 1):
+            for _ in self.clip.copies(position):
                 yield pixels.copy()
             yield pixels
 
