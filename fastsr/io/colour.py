@@ -36,6 +36,17 @@ def from_codes(primaries: int, transfer: int) -> ColourTags:
     return () if codes == (1, _SRGB) else ((b"cICP", bytes((*codes, 0, 1))),)
 
 
+def from_levels(mastering: tuple[float, ...], content: tuple[int, ...]) -> ColourTags:
+    """The display's red, green, blue and white as x, y, and its most and least cd/m²; then MaxCLL and MaxFALL."""
+    tags = []
+    if mastering:
+        points, nits = (round(50_000 * xy) for xy in mastering[:8]), (round(10_000 * each) for each in mastering[8:])
+        tags.append((b"mDCV", struct.pack(">8H2I", *points, *nits)))
+    if content:
+        tags.append((b"cLLI", struct.pack(">2I", *(10_000 * each for each in content))))
+    return tuple(tags)
+
+
 def profile(tags: ColourTags, is_grey: bool) -> bytes | None:
     """The ICC profile that says the same."""
     found = dict(tags)

@@ -63,6 +63,8 @@ def write_video(
         raise InputError(f"{path}: video cannot hold {first.shape[2]} channels; give grey or RGB frames")
     levels = (0, 255 if clip.depth <= 8 else 65535) if clip else _clip_range(first, like, span)
     clip = clip or footage.of_pictures(8 * first.dtype.itemsize, animation_times(like, span))
+    if not source and input_files(like):
+        clip = footage.stating(clip, open_frames(like, slice(1)).meta)
     if clip.pixel_aspect:  # the picture keeps its shape under an uneven scale
         clip = clip._replace(pixel_aspect=(clip.pixel_aspect * Fraction(scale[0] / scale[1])).limit_denominator(10_000))
     with replacing(path) as draft, writer.refusing(path):

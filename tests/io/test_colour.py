@@ -2,7 +2,9 @@
 
 import io
 import struct
+from fractions import Fraction
 
+import av
 import imagecodecs
 import numpy as np
 import pillow_heif
@@ -10,8 +12,9 @@ import pytest
 from numpy.testing import assert_allclose
 from PIL import ExifTags, Image, ImageCms, PngImagePlugin
 
-from fastsr.io import Metadata, boxes, open_frames, png, save_image
+from fastsr.io import Metadata, boxes, open_frames, png, save_image, write_video
 from fastsr.srgb import to_srgb
+from tests.clips import clip, record
 
 GREY = np.full((16, 16, 3), 100, np.uint8)
 
@@ -88,3 +91,23 @@ def test_heifs_hdr_levels_and_aspect_in_pngs_terms():
     expected = {b"cLLI": struct.pack(">2I", 10**7, 4 * 10**6), b"mDCV": red + green + blue + rest}
     assert dict(boxes.hdr_levels(header)) == expected
     assert boxes.aspect(header) == 4 / 3
+
+
+def test_hdr_and_pixel_aspect_pass_from_video_to_still_and_back(tmp_path):
+    levels = "mastering-display=G(13250,34500)B(7500,3000)R(34000,16000)WP(15635,16450)L(10000000,50):cll=1000,400"
+    tags = {"color_primaries": 9, "color_trc": 16, "sample_aspect_ratio": Fraction(4, 3)}
+    path = record(tmp_path / "a.mp4", clip(3, 64, 64), "libx264", "yuv420p10le", {"x264-params": levels}, **tags)
+    still = copy(path, "png")
+    assert png.chunks(still.read_bytes()).items() >= {
+        (b"cICP", bytes((9, 16, 0, 1))),
+        (b"mDCV", struct.pack(">8H2I", 34000, 16000, 13250, 34500, 7500, 3000, 15635, 16450, 10**7, 50)),
+        (b"cLLI", struct.pack(">2I", 10**7, 4 * 10**6)),
+    }
+    write_video(tmp_path / "out.mp4", [open_frames(still).read(0)], still)
+    with av.open(tmp_path / "out.mp4") as video:
+        stream = video.streams.video[0]
+        assert (stream.codec_context.color_trc, stream.sample_aspect_ratio) == (16, Fraction(4, 3))
+
+
+def test_a_still_from_ordinary_video_has_no_colour_tag(tmp_path):
+    assert open_frames(record(tmp_path / "a.mp4", clip(2), color_primaries=1, color_trc=1)).meta.colour == ()

@@ -9,6 +9,7 @@ import numpy as np
 from av.video.reformatter import ColorRange
 
 from fastsr import limits
+from fastsr.io.metadata import Metadata
 from fastsr.io.video import colour
 from fastsr.io.video.colour import LightLevels
 from fastsr.io.video.decoding import DEFAULT_RATE, decode
@@ -73,6 +74,15 @@ def of_video(path: Path, span: slice) -> Footage:
         LightLevels.of(opening),
         1 / aspect if aspect and abs(b) > abs(a) else aspect,
         tuple(name for kind, name in _EXTRAS.items() if frame.side_data.get(kind)),
+    )
+
+
+def stating(footage: Footage, meta: Metadata) -> Footage:
+    """With the pixel aspect and colour codes of the stills that it is made from."""
+    primaries, transfer = dict(meta.colour).get(b"cICP", (colour.UNSPECIFIED,) * 2)[:2]
+    ratio = meta.aspect_ratio()
+    return footage._replace(
+        color_primaries=primaries, color_trc=transfer, pixel_aspect=Fraction(*ratio) if ratio else None
     )
 
 

@@ -9,27 +9,43 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
+from fastsr.io.colour import from_codes, from_levels
 from fastsr.io.depth import to_depth
+from fastsr.io.metadata import Metadata, pixel_aspect
 from fastsr.io.pixels import Frame, grey_if_colourless, masked
 from fastsr.io.video import colour
 from fastsr.io.video.decoding import Decoded, decode
 
 _BOTTOM_FIELD_FIRST = (3, 5)  # of FFmpeg's field orders
+_WIDE_GAMUTS = (9, 11, 12)  # BT.2020 and P3
 
 
 def read(path: Path, span: slice, alone: bool) -> Iterator[Frame]:
-    reformatter, matrix = VideoReformatter(), None
+    reformatter, matrix, meta = VideoReformatter(), None, None
     for decoded in decode(path, span):
         # Only once: PyAV ties a frame whose side data was read into a cycle, which keeps its pixels in memory.
         matrix = matrix or display_matrix(decoded.frame)
+        meta = meta or _metadata(path, decoded, matrix)
         pixels = _pixels(decoded, reformatter)
         if not decoded.is_interlaced:
-            yield Frame(_upright(pixels, matrix), label=str(decoded.number))
+            yield Frame(_upright(pixels, matrix), meta, str(decoded.number))
             continue
         is_odd = (np.arange(len(pixels)) % 2 == 1)[:, None, None]
         fields = [("top", is_odd), ("bottom", ~is_odd)]
         for name, other_rows in fields[:: -1 if _is_bottom_field_first(decoded) else 1]:
-            yield Frame(_upright(masked(pixels, other_rows), matrix), label=f"{decoded.number}, {name} field")
+            yield Frame(_upright(masked(pixels, other_rows), matrix), meta, f"{decoded.number}, {name} field")
+
+
+def _metadata(path: Path, decoded: Decoded, matrix: tuple[int, int, int, int]) -> Metadata:
+    """What a still made from the video has to state. Ordinary video is shown as sRGB is, and needs no colour tag."""
+    primaries, transfer = decoded.frame.color_primaries, decoded.frame.color_trc
+    if transfer in colour.HDR_TRANSFERS:  # only key frames state the levels
+        tags = from_codes(primaries, transfer) + from_levels(*colour.LightLevels.of(next(decode(path, slice(1))).frame))
+    else:
+        tags = from_codes(primaries, colour.UNSPECIFIED) if primaries in _WIDE_GAMUTS else ()
+    width, height = Fraction(decoded.stream.sample_aspect_ratio or 1).as_integer_ratio()
+    is_turned = abs(matrix[1]) > abs(matrix[0])
+    return Metadata(colour=tags, aspect=pixel_aspect(height, width) if is_turned else pixel_aspect(width, height))
 
 
 def _is_bottom_field_first(decoded: Decoded) -> bool:
