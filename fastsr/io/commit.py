@@ -47,7 +47,9 @@ def check_target(path: Path, inputs: Iterable[PathLike], overwrite: bool, is_zar
 
 
 def _check_replaceable(path: Path, overwrite: bool, is_zarr: bool) -> None:
-    if not path.exists():
+    try:
+        path.stat()  # unlike `exists`, it raises on a name that is too long
+    except (FileNotFoundError, NotADirectoryError):
         return
     if not (path / ZARR_FINGERPRINT if is_zarr else path).is_file():
         raise InputError(f"{path}: something that fastsr will not replace is in the way; choose another name")

@@ -77,11 +77,12 @@ class FileFrames(ListedFrames):
 
     def __init__(self, paths: tuple[Path, ...], span: slice) -> None:
         store, frames = Store(), []
-        for frame in _read(paths, span):
-            frames.append(frame._replace(pixels=store.keep(frame.pixels)))
-            if opacity := frame.meta.opacity:
-                opacity.values = store.keep(opacity.values)
-            limits.check_frame_count(paths[0], len(frames))
+        with Stamps(paths).unchanged():
+            for frame in _read(paths, span):
+                if opacity := frame.meta.opacity:
+                    opacity.values = store.keep(opacity.values)
+                frames.append(frame._replace(pixels=store.keep(frame.pixels)))
+                limits.check_frame_count(paths[0], len(frames))
         super().__init__(frames)
         self.paths = tuple(path.absolute() for path in paths)
         self._span = (span.start, span.stop, span.step)

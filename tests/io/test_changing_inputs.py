@@ -11,7 +11,7 @@ from astropy.io import fits
 from PIL import Image
 
 import fastsr
-from fastsr.io import open_frames, stream_frames, write_video
+from fastsr.io import open_frames, save_image, store, stream_frames, write_video
 
 WRITERS = {
     "in.npy": np.save,
@@ -89,6 +89,14 @@ def test_no_window_is_read_from_a_changed_file(tmp_path, noise, refuses, name, c
     change(tmp_path / name)
     with refuses("it changed"):
         frames.read(4)
+
+
+def test_a_folder_that_changes_while_it_is_decoded_is_refused(tmp_path, noise, refuses, monkeypatch):
+    for k in range(9):
+        save_image(tmp_path / f"{k}.png", noise(8, 8))
+    monkeypatch.setattr(store.Store, "keep", lambda _, pixels: os.utime(tmp_path / "8.png", (1, 1)) or pixels)
+    with refuses("8.png: it changed"):
+        open_frames(tmp_path)
 
 
 def test_arrays_that_lie_in_files_are_watched_too(tmp_path, noise, refuses):
