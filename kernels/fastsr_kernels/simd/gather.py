@@ -51,8 +51,8 @@ class _Lanes:
         pairs = builder.bitcast(offsets, ir.VectorType(LONG, LANES // 2))
         pairs = [builder.extract_element(pairs, INT(n)) for n in range(LANES // 2)]
         each = [half for pair in pairs for half in (builder.and_(pair, _FARTHEST), builder.lshr(pair, LONG(32)))]
-        zeros = builder.bitcast(cgutils.alloca_once(builder, FLOATS, zfill=True), array.data.type)
-        base = builder.select(self.have_room, builder.gep(array.data, [start]), zeros)
+        zeros = cgutils.global_constant(builder, "zeros", ir.Constant(ir.ArrayType(ir.FloatType(), 4), None))
+        base = builder.select(self.have_room, builder.gep(array.data, [start]), builder.bitcast(zeros, array.data.type))
         self.addresses = [builder.gep(base, [offset]) for offset in each]
 
 
@@ -119,9 +119,10 @@ def scatter_records(_: Any, array: Any, start: Any, rows: Any, pitch: Any, colum
         addends = _transpose(builder, members(context, builder, args[6], record))
         stride = context.cast(builder, args[5], step, types.int64)
         lanes = _Lanes(context, builder, signature, args, LONG(LANES), stride)
-        for address, addend in zip(lanes.addresses, addends, strict=True):
-            at = builder.bitcast(address, FLOATS.as_pointer())
-            builder.store(builder.fadd(builder.load(at, align=4), addend), at, align=4)
+        with builder.if_then(lanes.have_room, likely=True):
+            for address, addend in zip(lanes.addresses, addends, strict=True):
+                at = builder.bitcast(address, FLOATS.as_pointer())
+                builder.store(builder.fadd(builder.load(at, align=4), addend), at, align=4)
 
     return (types.none(array, start, rows, pitch, columns, step, record), generate) if is_plain(array) else None
 
