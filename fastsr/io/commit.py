@@ -1,6 +1,7 @@
 """How every output reaches its path: it is drafted beside it, and renamed once it is whole."""
 
 import os
+import re
 import secrets
 import shutil
 import signal
@@ -20,6 +21,7 @@ PathLike = str | os.PathLike[str]
 ZARR_FINGERPRINT = "fastsr/fingerprint"
 ZARR_FINISHED = "fastsr/finished"
 
+_NUMBERED = re.compile(r"\d{6,}\.(png|tif|jpg|webp)")
 _TERMINATING = [number for number in signal.Signals if number.name in ("SIGHUP", "SIGTERM")]
 
 
@@ -35,25 +37,32 @@ def writing(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: cannot be written ({one_line(error)}); choose another place") from error
 
 
-def check_target(path: Path, inputs: Iterable[PathLike], overwrite: bool, is_zarr: bool = False) -> None:
+def check_target(path: Path, inputs: Iterable[PathLike], overwrite: bool, is_folder: bool = False) -> None:
     """Refuse a path that cannot or must not be written."""
     with writing(path):
         if path.exists() and any(Path(source).exists() and path.samefile(source) for source in inputs):
             raise InputError(f"{path}: the output would overwrite an input; choose another name")
-        _check_replaceable(path, overwrite, is_zarr)
+        _check_replaceable(path, overwrite, is_folder)
         if not path.parent.is_dir():
             raise InputError(f"{path}: the folder {path.parent} does not exist; create it first")
         tempfile.TemporaryFile(dir=path.parent).close()
 
 
-def _check_replaceable(path: Path, overwrite: bool, is_zarr: bool) -> None:
+def _check_replaceable(path: Path, overwrite: bool, is_folder: bool) -> None:
     try:
         path.stat()  # unlike `exists`, it raises on a name that is too long
     except (FileNotFoundError, NotADirectoryError):
         return
-    if not (path / ZARR_FINGERPRINT if is_zarr else path).is_file():
+    if not is_folder:
+        is_ours, is_whole = path.is_file(), True
+    elif path.name.lower().endswith(".zarr"):
+        is_ours, is_whole = (path / ZARR_FINGERPRINT).is_file(), (path / ZARR_FINISHED).exists()
+    else:  # of numbered pictures
+        is_ours = path.is_dir() and all(_NUMBERED.fullmatch(file.name) and file.is_file() for file in path.iterdir())
+        is_whole = is_ours and any(path.iterdir())
+    if not is_ours:
         raise InputError(f"{path}: something that fastsr will not replace is in the way; choose another name")
-    if not overwrite and (not is_zarr or (path / ZARR_FINISHED).exists()):
+    if not overwrite and is_whole:
         raise InputError(f"{path}: it already exists; choose another name, or pass --overwrite")
     if not os.access(path, os.W_OK):
         raise InputError(f"{path}: it is write-protected; choose another name")
@@ -72,10 +81,10 @@ def replacing(path: PathLike, overwrite: bool = True) -> Iterator[Path]:
 
 
 def commit(draft: Path, path: Path, overwrite: bool) -> None:
-    """Move a finished file or zarr to `path`, where something else may have appeared since the work began."""
+    """Move a finished file or folder to `path`, where something else may have appeared since the work began."""
     with writing(path), ExitStack() as undo:
         target = path.resolve()
-        _check_replaceable(path, overwrite, is_zarr=draft.is_dir())
+        _check_replaceable(path, overwrite, is_folder=draft.is_dir())
         if draft.is_file():
             _check_room(draft)
         if target.exists():

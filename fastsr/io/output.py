@@ -27,7 +27,7 @@ def check_output(
     path, dtype = as_path(path), np.dtype(dtype)
     kind = output_format(path, shape)
     kind.load(path)
-    check_target(path, inputs, overwrite, is_zarr=kind is ZARR)
+    check_target(path, inputs, overwrite, is_folder=kind is ZARR)
     needed, free = math.prod(shape) * dtype.itemsize, shutil.disk_usage(path.parent).free
     if kind in (NUMPY, TIFF) and needed > free:
         raise InputError(

@@ -37,7 +37,8 @@ def read(path: Path, span: slice, alone: bool) -> Iterator[Frame]:
         if count > 1 and image.format == "PNG" and bits > 8:
             from fastsr.io import video
 
-            yield from (frame._replace(meta=stated) for frame in video.read(path, span, alone))
+            for frame in video.read(path, span, alone):
+                yield frame._replace(meta=replace(stated, opacity=frame.meta.opacity))
             return
         poster = int(bool(image.info.get("default_image")))  # an animated PNG's stand-in for old viewers
         for k in range(poster, count)[span]:

@@ -158,7 +158,7 @@ def open_sink(
     path = as_path(out).absolute()
     kind = _streamed_format(path)
     module = kind.load(path)
-    check_target(path, (), overwrite, is_zarr=kind is ZARR)
+    check_target(path, (), overwrite, is_folder=kind is ZARR)
     if kind is ZARR:
         from fastsr.io.resumable import resumable_zarr
 

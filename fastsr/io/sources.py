@@ -48,6 +48,18 @@ def stream_frames(source: Source, span: slice | None = None) -> Iterator[np.ndar
             yield with_channels(ListedFrames([frame]).read(0), channels)
 
 
+def stream_metadata(source: Source, span: slice | None = None) -> Iterator[Metadata]:
+    """That of each frame that `stream_frames` yields. None as a source has no frames."""
+    if source is None:
+        return
+    source, span = _resolve(source), checked_span(span)
+    if isinstance(source, tuple):
+        yield from (frame.meta for frame in _read(source, span))
+    else:
+        frames = _open(source, span)
+        yield from map(frames.metadata, range(len(frames)))
+
+
 def count_frames(source: Source, span: slice | None = None) -> int:
     """How many frames `stream_frames` will yield: an estimate for videos and for folders of stacks."""
     source, span = _resolve(source), checked_span(span)
