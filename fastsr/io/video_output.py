@@ -1,8 +1,9 @@
-"""A video as an output: its refusals, and what it takes from its source. PyAV is imported when one is written."""
+"""A clip as an output: its refusals, and what it takes from its source. PyAV is imported when it is needed."""
 
 import math
 from collections.abc import Iterable, Iterator
-from fractions import Fraction
+from dataclasses import replace
+from itertools import chain, repeat
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,9 @@ from fastsr.errors import InputError
 from fastsr.io.commit import PathLike, as_path, check_target, replacing
 from fastsr.io.depth import display_range
 from fastsr.io.formats import reading
-from fastsr.io.sources import Source, input_files, open_frames, stream_frames, video_file
+from fastsr.io.metadata import Metadata, Opacity
+from fastsr.io.picture_folder import check_folder, names_a_folder, write_folder
+from fastsr.io.sources import Source, input_files, open_frames, stream_frames, stream_metadata, video_file
 from fastsr.io.timing import animation_times
 
 
@@ -24,14 +27,15 @@ def check_video_output(
     codec: str | None = None,
     crf: int | None = None,
 ) -> None:
-    """The refusals of `check_output`, for a video made from the source `like`."""
-    from fastsr.io.video.encoders import CONTAINERS, candidates
+    """The refusals of `check_output`, for a clip made from the source `like`."""
+    from fastsr.io.video.encoders import candidates
 
-    path = as_path(path)
-    if path.suffix.lower() not in CONTAINERS:
-        raise InputError(f"{path}: cannot write a video as '{path.suffix}'; use one of {' '.join(CONTAINERS)}")
-    candidates(path, codec, crf)
-    check_target(path, (*input_files(like), *inputs), overwrite)
+    inputs = (*input_files(like), *inputs)
+    if names_a_folder(path):
+        check_folder(as_path(path), inputs, overwrite, codec, crf)
+    else:
+        candidates(as_path(path), codec, crf)
+        check_target(as_path(path), inputs, overwrite)
 
 
 def write_video(
@@ -40,50 +44,76 @@ def write_video(
     like: Source = None,
     span: slice | None = None,
     *,
-    scale: tuple[float, float] = (1, 1),
+    scale: float | tuple[float, float] = 1,
+    roi: tuple[int, int, int, int] | None = None,
     codec: str | None = None,
     crf: int | None = None,
+    overwrite: bool = True,
 ) -> str | None:
-    """Encode frames that enlarge `span` of `like` by `scale`. The source gives their timing, tags and other tracks.
+    """Write frames that enlarge `span` and `roi` of `like` by `scale`, as a video file or a folder of pictures.
 
-    Returns a note that names what the format could not keep.
+    The source gives their timing, transparency, tags and other tracks. Returns a note that names what was not kept.
     """
-    from fastsr.io.video import footage, writer
+    from fastsr.io.video import footage, tracks, writer
     from fastsr.io.video.encoders import candidates
 
-    path, frames, span = as_path(path), iter(frames), span or slice(None)
-    check_video_output(path, like, overwrite=True, codec=codec, crf=crf)
-    source = video_file(like)
+    check_video_output(path, like, overwrite=overwrite, codec=codec, crf=crf)
+    is_folder, path, frames, span = names_a_folder(path), as_path(path), iter(frames), span or slice(None)
+    source, factors = video_file(like), np.broadcast_to(scale, 2).tolist()
     with reading(source or path):
         clip = footage.of_video(source, span) if source else None
     first = next(frames, None)
     if first is None:
         raise InputError(f"{path}: there are no frames to write; give at least one")
-    if math.prod(first.shape[2:]) not in (1, 3):
-        raise InputError(f"{path}: video cannot hold {first.shape[2]} channels; give grey or RGB frames")
+    frames = _alike(path, first, frames)
     levels = (0, 255 if clip.depth <= 8 else 65535) if clip else _clip_range(first, like, span)
-    clip = clip or footage.of_pictures(8 * first.dtype.itemsize, animation_times(like, span))
-    if not source and input_files(like):
-        clip = footage.stating(clip, open_frames(like, slice(1)).meta)
-    if clip.pixel_aspect:  # the picture keeps its shape under an uneven scale
-        clip = clip._replace(pixel_aspect=(clip.pixel_aspect * Fraction(scale[0] / scale[1])).limit_denominator(10_000))
-    with replacing(path) as draft, writer.refusing(path):
-        rest = _alike(path, first, frames)
-        depth, lost = writer.write(
-            draft, first, rest, None, levels, clip, source, span, candidates(path, codec, crf), crf
-        )
-    notes = {
-        f"the video holds {depth}-bit integers, so the {first.dtype.name} values are scaled to fit": depth < clip.depth,
-        f"the output leaves out {', '.join(lost)}": lost,
-    }
-    return "; ".join(filter(notes.get, notes)) or None
+    metas = chain(stream_metadata(like, span), repeat(Metadata()))
+    enlarged = (_enlarged(meta, (factors[0], factors[1]), roi, first.shape) for meta in metas)
+    if is_folder:
+        note = write_folder(path, zip(frames, enlarged, strict=False), levels, codec, overwrite)
+        return _note(note, ["the timing", *tracks.names(source)] if source else [])
+    if math.prod(first.shape[2:]) not in (1, 3):
+        raise InputError(f"{path}: video cannot hold {first.shape[2]} channels; give grey or RGB frames, or a folder")
+    if clip is None:
+        opening = next(stream_metadata(like, span), Metadata())
+        clip = footage.of_pictures(8 * first.dtype.itemsize, animation_times(like, span), opening)
+    is_transparent = clip.may_be_transparent and any(map(_is_transparent, stream_metadata(like, span)))
+    pictures = zip(frames, (meta.opacity for meta in enlarged) if is_transparent else repeat(None), strict=False)
+    clip = clip.scaled(*factors)._replace(may_be_transparent=is_transparent)
+    with replacing(path, overwrite) as draft, writer.refusing(path):
+        depth, lost = writer.write(draft, pictures, first.shape, levels, clip, candidates(path, codec, crf), crf)
+    shallow = f"the video holds {depth}-bit integers, so the {first.dtype.name} values are scaled to fit"
+    return _note(shallow if depth < clip.depth else None, lost)
+
+
+def _note(shallow: str | None, lost: list[str]) -> str | None:
+    return "; ".join(filter(None, [shallow, f"the output leaves out {', '.join(lost)}" if lost else None])) or None
 
 
 def _alike(path: Path, first: np.ndarray, rest: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
-    for pixels in rest:
+    for pixels in chain([first], rest):
         if pixels.shape != first.shape:
             raise InputError(f"{path.name}: frames of {first.shape} and {pixels.shape}; give frames of one size")
         yield pixels
+
+
+def _is_transparent(meta: Metadata) -> bool:
+    return bool(meta.opacity and meta.opacity.is_band and not meta.opacity.is_opaque())
+
+
+def _enlarged(
+    meta: Metadata, scale: tuple[float, float], roi: tuple[int, int, int, int] | None, shape: tuple[int, ...]
+) -> Metadata:
+    """Of an output frame, which is as transparent as the frame whose view it shows."""
+    top, left, height, width = map(int, roi) if roi else (0, 0, None, None)
+    enlarged = meta.rescaled(scale, (top, left))
+    if not meta.opacity:
+        return enlarged
+    from PIL import Image
+
+    alpha = meta.opacity.values[top : height and top + height, left : width and left + width][..., 0]
+    values = Image.fromarray(alpha).resize((shape[1], shape[0]), Image.Resampling.BILINEAR)
+    return replace(enlarged, opacity=Opacity(np.asarray(values)[..., None], meta.opacity.is_band))
 
 
 def _clip_range(first: np.ndarray, like: Source, span: slice | None) -> tuple[float, float]:

@@ -10,11 +10,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
-from fastsr.io import stream_frames, write_video
+from fastsr.io import Metadata, open_frames, save_image, stream_frames, write_video
 from fastsr.io.timing import in_frames
 from tests.clips import clip, decoded, record
 
 SUFFIXES = ["mp4", "mov", "mkv", "webm", "avi"]
+HDR = "mastering-display=G(13250,34500)B(7500,3000)R(34000,16000)WP(15635,16450)L(10000000,50):cll=1000,400"
 SUBTITLES = "1\n00:00:00,100 --> 00:00:00,500\nÇa va?\n\n2\n00:00:00,600 --> 00:00:00,900\nOui\n\n"
 
 
@@ -146,10 +147,7 @@ def test_the_picture_keeps_its_shape(tmp_path, suffix, scale, aspect):
     ],
 )
 def test_hdr_levels_are_kept(tmp_path, suffix, codec, height):
-    levels = "mastering-display=G(13250,34500)B(7500,3000)R(34000,16000)WP(15635,16450)L(10000000,50):cll=1000,400"
-    path = record(
-        tmp_path / "a.mp4", clip(4, height, 64), "libx264", "yuv420p10le", {"x264-params": levels}, color_trc=16
-    )
+    path = record(tmp_path / "a.mp4", clip(4, height, 64), "libx264", "yuv420p10le", {"x264-params": HDR}, color_trc=16)
     out, note = rewritten(path, suffix, np.s_[2:], codec=codec)
     side_data = decoded(out)[0].side_data
     terms = np.frombuffer(side_data["MASTERING_DISPLAY_METADATA"], np.int32, 20)
@@ -158,6 +156,91 @@ def test_hdr_levels_are_kept(tmp_path, suffix, codec, height):
     assert struct.unpack_from("2I", side_data["CONTENT_LIGHT_LEVEL"]) == (1000, 400)
     assert "leaves out" not in (note or "")
     assert rewritten(path, "avi")[1] == "the output leaves out colour tags, HDR levels"
+
+
+def test_stills_and_video_pass_their_colour_and_shape_to_each_other(tmp_path):
+    tags = {"color_primaries": 9, "color_trc": 16, "sample_aspect_ratio": Fraction(4, 3)}
+    path = record(tmp_path / "a.mp4", clip(2), "libx264", "yuv420p10le", {"x264-params": HDR}, **tags)
+    frames = open_frames(path)
+    chunks = dict(frames.meta.colour)
+    assert (chunks[b"cICP"], chunks[b"cLLI"]) == (bytes([9, 16, 0, 1]), struct.pack(">2I", 10**7, 4 * 10**6))
+    assert chunks[b"mDCV"] == struct.pack(">8H2I", 34000, 16000, 13250, 34500, 7500, 3000, 15635, 16450, 10**7, 50)
+    save_image(tmp_path / "a.png", frames.read(0), frames.meta)
+    assert open_frames(rewritten(tmp_path / "a.png", "mkv")[0]).meta == frames.meta
+    assert frames.meta.aspect == 4 / 3
+    assert open_frames(record(tmp_path / "b.mp4", clip(2), color_primaries=1, color_trc=1)).meta == Metadata()
+
+
+def cutout():
+    """RGBA frames: opaque at first, then with a clear left side and a half-clear stripe."""
+    frames = np.concatenate([clip(4), np.full((4, 32, 48, 1), 255, np.uint8)], axis=3)
+    frames[1:, :, :16, 3], frames[1:, :, 16:24, 3] = 0, 128
+    return frames
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "pix_fmt"),
+    [
+        ("a.mov", "qtrle", "argb"),
+        ("a.mov", "prores_ks", "yuva444p10le"),
+        ("a.webm", "libvpx-vp9", "yuva420p"),
+        ("a.apng", "apng", "rgba"),
+        ("a.apng", "apng", "rgba64be"),
+    ],
+)
+@pytest.mark.parametrize("suffix", ["mov", "mkv", "webm", "avi"])
+def test_transparency_is_kept(tmp_path, load, name, codec, pix_fmt, suffix):
+    path, out = record(tmp_path / name, cutout(), codec, pix_fmt, {"lossless": "1"}), tmp_path / f"out.{suffix}"
+    pixels = load(path)
+    assert_array_equal(pixels.mask[..., 0], cutout()[..., 3] == 0)
+    enlarged = pixels.data[:, 8:24, 8:40].repeat(2, 1).repeat(2, 2)
+    note = write_video(out, enlarged, path, scale=2, roi=(8, 8, 16, 32), crf=0 if suffix == "webm" else None)
+    assert_allclose(open_frames(out).metadata(2).opacity.values[9, [4, 24, 50], 0], [0, 128, 255], atol=2)
+    assert "leaves out" not in (note or "")
+
+
+def test_mp4_shows_transparency_as_black_and_says_so(tmp_path, load):
+    out, note = rewritten(record(tmp_path / "a.mov", cutout(), "qtrle", "argb"), "mp4")
+    assert note == "the output leaves out transparency"
+    assert_allclose(load(out)[2, 9, [4, 20, 40]], clip(4)[2, 9, [4, 20, 40]] * [[0], [0.5], [1]], atol=8)
+
+
+@pytest.mark.parametrize(("name", "codec", "alpha"), [("a.mkv", "ffv1", 255), ("a.avi", "rawvideo", 0)])
+def test_an_alpha_channel_that_says_nothing_changes_nothing(tmp_path, load, name, codec, alpha):
+    frames = cutout()
+    frames[..., 3] = alpha
+    path = record(tmp_path / name, frames, codec, "bgra")
+    assert not np.ma.is_masked(load(path))
+    assert decoded(rewritten(path, "mkv")[0])[0].format.name == "yuv420p"
+
+
+def test_a_folder_gets_numbered_pictures(tmp_path, load, refuses):
+    path, out = record(tmp_path / "a.mov", cutout(), "qtrle", "argb", sound="aac"), tmp_path / "out"
+    assert write_video(out, stream_frames(path), path) == "the output leaves out the timing, sound track 1"
+    assert_array_equal(Image.open(out / "000003.png"), cutout()[3])
+    with refuses("--overwrite"):
+        write_video(out, clip(2), overwrite=False)
+    with refuses("overwrite an input"):
+        write_video(out, clip(2), like=out)
+    write_video(out, clip(2) / 7)
+    assert sorted(file.name for file in out.iterdir()) == ["000000.tif", "000001.tif"]
+    assert_array_equal(load(out), clip(2) / 7)
+    (out / "notes.txt").touch()
+    with refuses("in the way"):
+        write_video(out, clip(2))
+
+
+def test_a_folder_is_whole_or_untouched(tmp_path, refuses, monkeypatch):
+    (out := tmp_path / "out.v2").mkdir()
+    with refuses("one size"):
+        write_video(f"{out}/", [*clip(2), clip(1, 8, 8)[0]], overwrite=False)
+    assert list(tmp_path.rglob("*")) == [out]
+    monkeypatch.chdir(out)
+    with refuses("name one inside"):
+        write_video(".", clip(2))
+    monkeypatch.chdir(tmp_path)
+    write_video("out.v2/", clip(1), codec="jpg", overwrite=False)
+    assert list(out.iterdir()) == [out / "000000.jpg"]
 
 
 def animation(path, delays):

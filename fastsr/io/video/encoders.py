@@ -31,13 +31,15 @@ class Encoder(NamedTuple):
         settings = self.options | ({"crf": str(self.crf if crf is None else crf)} if self.crfs else {})
         content = ",".join(map(str, light.content))
         if self is H264:
-            settings["x264-params"] = _listed({"mastering-display": _display(light, 50_000, 10_000), "cll": content})
+            settings["x264-params"] = _listed({"mastering-display": _display(light.whole_numbers()), "cll": content})
         elif self is HEVC:
-            levels = {"master-display": _display(light, 50_000, 10_000), "max-cll": content}
+            levels = {"master-display": _display(light.whole_numbers()), "max-cll": content}
             settings["x265-params"] = _listed({"log-level": "none", **levels})
         elif self is AV1:
             os.environ.setdefault("SVT_LOG", "1")  # the only way to keep its banner off the terminal
-            settings["svtav1-params"] = _listed({"mastering-display": _display(light, 1, 1), "content-light": content})
+            settings["svtav1-params"] = _listed(
+                {"mastering-display": _display(light.mastering), "content-light": content}
+            )
         return settings
 
 
@@ -50,7 +52,7 @@ PRORES = Encoder("prores", "prores_ks", {}, (10,), has_alpha=True)
 FFV1 = Encoder("ffv1", "ffv1", {"level": "3"}, (8, 10, 12, 16), has_alpha=True)
 
 # For each container: the codecs to choose from, best first, and others that it takes on request.
-CONTAINERS = {
+_CONTAINERS = {
     **dict.fromkeys((".mp4", ".m4v"), ((H264, HEVC), (AV1,))),
     ".mov": ((H264, HEVC, PRORES), ()),
     ".mkv": ((H264, FFV1), (HEVC, AV1, VP9)),
@@ -61,7 +63,9 @@ CONTAINERS = {
 
 def candidates(path: Path, codec: str | None, crf: int | None) -> list[Encoder]:
     """The encoders that fit the container and the request."""
-    usual, others = CONTAINERS[path.suffix.lower()]
+    if path.suffix.lower() not in _CONTAINERS:
+        raise InputError(f"{path}: cannot write a video as '{path.suffix}'; use {' '.join(_CONTAINERS)} or a folder/")
+    usual, others = _CONTAINERS[path.suffix.lower()]
     known = {encoder.name: encoder for encoder in (*usual, *others)}
     if codec is not None and codec not in known:
         raise InputError(f"codec: {path.suffix} does not take {codec!r}; use one of {', '.join(known)}")
@@ -82,12 +86,8 @@ def choose(encoders: list[Encoder], depth: int, has_alpha: bool, is_hdr: bool, s
     return max(choices, key=lambda pair: (has_alpha and pair[0].has_alpha, min(pair[1], depth), pair[0] is HEVC))
 
 
-def _display(light: LightLevels, per_unit: int, per_nit: int) -> str:
-    if not light.mastering:
-        return ""
-    units = [per_unit] * 8 + [per_nit] * 2
-    numbers = (value if unit == 1 else round(value * unit) for value, unit in zip(light.mastering, units, strict=True))
-    return "G({2},{3})B({4},{5})R({0},{1})WP({6},{7})L({8},{9})".format(*numbers)
+def _display(numbers: tuple[float, ...]) -> str:
+    return "G({2},{3})B({4},{5})R({0},{1})WP({6},{7})L({8},{9})".format(*numbers) if numbers else ""
 
 
 def _listed(parameters: dict[str, str]) -> str:

@@ -13,7 +13,7 @@ from fastsr.io.metadata import Metadata
 from fastsr.io.video import colour
 from fastsr.io.video.colour import LightLevels
 from fastsr.io.video.decoding import DEFAULT_RATE, decode
-from fastsr.io.video.pixels import display_matrix
+from fastsr.io.video.pixels import light_levels, pixel_aspect
 
 # What a frame may carry that no output keeps.
 _EXTRAS = {
@@ -36,7 +36,14 @@ class Footage(NamedTuple):
     color_trc: int = colour.UNSPECIFIED
     light: LightLevels = LightLevels()
     pixel_aspect: Fraction | None = None
-    extras: tuple[str, ...] = ()
+    extras: tuple[str, ...] = ()  # names of what no output keeps
+    may_be_transparent: bool = True
+    source: tuple[Path, slice] | None = None  # of other tracks
+
+    def scaled(self, rows: float, cols: float) -> "Footage":
+        """The picture keeps its shape under an uneven scale."""
+        aspect = self.pixel_aspect and (self.pixel_aspect * Fraction(rows / cols)).limit_denominator(10_000)
+        return self._replace(pixel_aspect=aspect)
 
     def time(self, k: int) -> float:
         """When frame k is shown. Past the source's end, frames come at its rate."""
@@ -51,12 +58,8 @@ def of_video(path: Path, span: slice) -> Footage:
     limits.check_frame_count(path, int(first is not None))
     assert first is not None
     frame, stream, fields = first.frame, first.stream, 1 + first.is_interlaced
-    a, b, _, _ = display_matrix(frame)
-    aspect = Fraction(stream.sample_aspect_ratio) if stream.sample_aspect_ratio else None
     rate, tick = Fraction(stream.guessed_rate or DEFAULT_RATE), Fraction(stream.time_base)
-    # Only key frames state the HDR levels.
-    opening = next(decode(path, slice(1))).frame if frame.color_trc in colour.HDR_TRANSFERS else frame
-    times = []
+    aspect, times = pixel_aspect(first), []
     for decoded in chain([first], frames):
         times.append(float(decoded.time))
         if decoded.is_interlaced:
@@ -71,23 +74,29 @@ def of_video(path: Path, span: slice) -> Footage:
         ColorRange.JPEG if colour.is_yuv(frame) and frame.color_range == ColorRange.JPEG else ColorRange.MPEG,
         frame.color_primaries,
         frame.color_trc,
-        LightLevels.of(opening),
-        1 / aspect if aspect and abs(b) > abs(a) else aspect,
+        light_levels(path, frame),
+        aspect,
         tuple(name for kind, name in _EXTRAS.items() if frame.side_data.get(kind)),
+        colour.has_alpha(frame),
+        (path, span),
     )
 
 
-def stating(footage: Footage, meta: Metadata) -> Footage:
-    """With the pixel aspect and colour codes of the stills that it is made from."""
-    primaries, transfer = dict(meta.colour).get(b"cICP", (colour.UNSPECIFIED,) * 2)[:2]
-    ratio = meta.aspect_ratio()
-    return footage._replace(
-        color_primaries=primaries, color_trc=transfer, pixel_aspect=Fraction(*ratio) if ratio else None
-    )
-
-
-def of_pictures(depth: int, times: np.ndarray | None) -> Footage:
+def of_pictures(depth: int, times: np.ndarray | None, meta: Metadata) -> Footage:
     """`times` are an animation's."""
+    chunks, aspect, profile = dict(meta.colour), meta.aspect_ratio(), meta.profile(3)
+    primaries, transfer = chunks.get(b"cICP", (colour.UNSPECIFIED, colour.UNSPECIFIED))[:2]
+    is_profiled = profile and b"cICP" not in chunks and b"sRGB" not in profile.replace(b"\0", b"")
+    footage = Footage(
+        depth,
+        np.zeros(1),
+        color_primaries=primaries,
+        color_trc=transfer,
+        light=LightLevels.of_chunks(chunks),
+        pixel_aspect=aspect and Fraction(*aspect),
+        extras=("the colour profile",) if is_profiled else (),
+    )
     if times is None:
-        return Footage(depth, np.zeros(1))
-    return Footage(depth, times, 1 / Fraction(np.diff(times).min()).limit_denominator(1000), Fraction(1, 90_000))
+        return footage
+    rate = 1 / Fraction(np.diff(times).min()).limit_denominator(1000)
+    return footage._replace(times=times, rate=rate, tick=Fraction(1, 90_000))

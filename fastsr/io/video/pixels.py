@@ -9,43 +9,48 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from fastsr.io.colour import from_codes, from_levels
+from fastsr.io.alpha import split_alpha
 from fastsr.io.depth import to_depth
-from fastsr.io.metadata import Metadata, pixel_aspect
+from fastsr.io.metadata import Metadata
 from fastsr.io.pixels import Frame, grey_if_colourless, masked
 from fastsr.io.video import colour
 from fastsr.io.video.decoding import Decoded, decode
 
 _BOTTOM_FIELD_FIRST = (3, 5)  # of FFmpeg's field orders
-_WIDE_GAMUTS = (9, 11, 12)  # BT.2020 and P3
+_LAYOUTS = {1: ("gray", "gray16le"), 3: ("rgb24", "rgb48le"), 4: ("rgba", "rgba64le")}
 
 
 def read(path: Path, span: slice, alone: bool) -> Iterator[Frame]:
-    reformatter, matrix, meta = VideoReformatter(), None, None
+    reformatter, matrix = VideoReformatter(), None
     for decoded in decode(path, span):
-        # Only once: PyAV ties a frame whose side data was read into a cycle, which keeps its pixels in memory.
-        matrix = matrix or display_matrix(decoded.frame)
-        meta = meta or _metadata(path, decoded, matrix)
-        pixels = _pixels(decoded, reformatter)
+        if matrix is None:  # only once: PyAV ties a frame whose side data was read into a cycle, which holds memory
+            matrix, aspect = _display_matrix(decoded.frame), pixel_aspect(decoded)
+            tags = colour.tags(decoded.frame, light_levels(path, decoded.frame))
+            meta = Metadata(colour=tags, aspect=float(aspect) if aspect and aspect != 1 else None)
+        pixels = _upright(_pixels(decoded, reformatter), matrix)
+        frame = Frame(pixels, meta, str(decoded.number))
+        frame = split_alpha(frame) if pixels.shape[2] == 4 else frame
+        pixels = grey_if_colourless(frame.pixels[:, :])
         if not decoded.is_interlaced:
-            yield Frame(_upright(pixels, matrix), meta, str(decoded.number))
+            yield frame._replace(pixels=pixels)
             continue
-        is_odd = (np.arange(len(pixels)) % 2 == 1)[:, None, None]
+        is_odd = _upright((np.arange(decoded.frame.height) % 2 == 1)[:, None, None], matrix)
         fields = [("top", is_odd), ("bottom", ~is_odd)]
         for name, other_rows in fields[:: -1 if _is_bottom_field_first(decoded) else 1]:
-            yield Frame(_upright(masked(pixels, other_rows), matrix), meta, f"{decoded.number}, {name} field")
+            yield Frame(masked(pixels, other_rows), frame.meta, f"{decoded.number}, {name} field")
 
 
-def _metadata(path: Path, decoded: Decoded, matrix: tuple[int, int, int, int]) -> Metadata:
-    """What a still made from the video has to state. Ordinary video is shown as sRGB is, and needs no colour tag."""
-    primaries, transfer = decoded.frame.color_primaries, decoded.frame.color_trc
-    if transfer in colour.HDR_TRANSFERS:  # only key frames state the levels
-        tags = from_codes(primaries, transfer) + from_levels(*colour.LightLevels.of(next(decode(path, slice(1))).frame))
-    else:
-        tags = from_codes(primaries, colour.UNSPECIFIED) if primaries in _WIDE_GAMUTS else ()
-    width, height = Fraction(decoded.stream.sample_aspect_ratio or 1).as_integer_ratio()
-    is_turned = abs(matrix[1]) > abs(matrix[0])
-    return Metadata(colour=tags, aspect=pixel_aspect(height, width) if is_turned else pixel_aspect(width, height))
+def light_levels(path: Path, frame: Any) -> colour.LightLevels:
+    """Those of the clip's opening, since only key frames state them."""
+    is_hdr = frame.color_trc in colour.HDR_TRANSFERS
+    return colour.LightLevels.of(next(decode(path, slice(1))).frame if is_hdr else frame)
+
+
+def pixel_aspect(decoded: Decoded) -> Fraction | None:
+    """Of the upright picture."""
+    a, b, _, _ = _display_matrix(decoded.frame)
+    aspect = decoded.stream.sample_aspect_ratio
+    return Fraction(aspect) ** (-1 if abs(b) > abs(a) else 1) if aspect else None
 
 
 def _is_bottom_field_first(decoded: Decoded) -> bool:
@@ -66,22 +71,22 @@ def _is_bottom_field_first(decoded: Decoded) -> bool:
 
 
 def _pixels(decoded: Decoded, reformatter: VideoReformatter) -> np.ndarray:
+    """Grey, RGB or RGBA."""
     frame = decoded.frame
-    is_deep = colour.depth(frame) > 8
-    if len(frame.format.components) == 1 and not frame.format.has_palette:
-        layout = "gray16le" if is_deep else "gray"
-    else:
-        layout = "rgb48le" if is_deep else "rgb24"
+    channels = 4 if colour.has_alpha(frame) else len(frame.format.components)
+    layout = _LAYOUTS[channels][colour.depth(frame) > 8]
     if colour.is_yuv(frame):
         frame.colorspace = colour.stated_matrix(frame) or colour.usual_matrix(frame.width, frame.height)
     converted = reformatter.reformat(frame, format=layout, interpolation=colour.EXACT, dst_color_range="JPEG")
-    pixels = grey_if_colourless(np.atleast_3d(converted.to_ndarray()))
-    if layout == "rgb48le" and not frame.format.is_rgb:
+    pixels = np.atleast_3d(converted.to_ndarray())
+    if pixels.dtype == np.uint16 and colour.is_yuv(frame):
         pixels = to_depth(pixels, pixels.dtype, 0, colour.deep_white(colour.depth(frame), frame.color_range))
-    return pixels
+    # Screen recorders pad their pixels to 32 bits with zeros, and AVI cannot say that those are no alpha.
+    is_padded = channels == 4 and decoded.stream.container.format.name == "avi" and not pixels[..., 3].any()
+    return pixels[..., :3] if is_padded and pixels.any() else pixels
 
 
-def display_matrix(frame: Any) -> tuple[int, int, int, int]:
+def _display_matrix(frame: Any) -> tuple[int, int, int, int]:
     """(a, b, c, d): a player shows the pixel at (x, y) at (a x + c y, b x + d y)."""
     data = frame.side_data.get("DISPLAYMATRIX")
     a, b, _, c, d = np.frombuffer(bytes(data), np.int32)[:5].tolist() if data else (1, 0, 0, 0, 1)

@@ -55,15 +55,14 @@ class Tracks:
         # Sound that starts before the clip, or ends after it, stays unless the span cuts there.
         self._start = start if span.start else -float("inf")
         self._end = float("inf") if span.stop is None else end
-        video = source.streams.best("video")
         self._clock = Clock()
         if can_be_joined(source):
-            deque(self._clock.mended(demux(video)), maxlen=0)
+            deque(self._clock.mended(demux(source.streams.best("video"))), maxlen=0)
         output.metadata.update(_tags(source.metadata, _FILE_TAGS))
         self._add_chapters(source.chapters(), end)
         tracks = []
-        for stream in source.streams:
-            if stream.index != video.index and (target := self._add(stream)):
+        for stream in _others(source):
+            if target := self._add(stream):
                 # A reader for each, since a file may interleave its tracks seconds apart.
                 tracks.append(self._packets(stack.enter_context(open_local(path)).streams[stream.index], target))
         self._timed = merge(*tracks, key=lambda timed: timed[0])
@@ -102,8 +101,6 @@ class Tracks:
         if stream.type == "attachment" and self._suffix == ".mkv":
             self._output.add_stream_from_template(stream)
             return None
-        if stream.type == "data" and 0 < stream.frames == len(stream.container.chapters()):
-            return None  # MP4's own form of the chapters
         if context and self._is_copied(context):
             target = self._output.add_stream_from_template(stream)
         elif context and stream.type == "audio" and 0 < context.channels <= len(_LAYOUTS):
@@ -116,8 +113,7 @@ class Tracks:
             target.codec_context.subtitle_header = context.subtitle_header
             target.codec_context.time_base = target.time_base = Fraction(1, 1000)
         else:
-            kind = {"audio": "sound"}.get(stream.type, stream.type)
-            self._left_out.append(f"{kind} track {stream.index}" + (f" ({stream.language})" if stream.language else ""))
+            self._left_out.append(_name(stream))
             return None
         tags = _tags(stream.metadata, ("language", "title"))
         if (language := tags.get("language", "und")) != "und":
@@ -159,6 +155,23 @@ class Tracks:
                         yield time, ready
             if is_sound and not is_copied:
                 yield from ((time, packet) for packet in target.encode(None) if packet.pts > last)
+
+
+def names(path: Path) -> list[str]:
+    """Of all that a video holds besides its pictures."""
+    with reading(path), open_local(path) as source:
+        return [*["chapters"] * bool(source.chapters()), *map(_name, _others(source))]
+
+
+def _others(source: Any) -> list[Any]:
+    """All streams but the video, and the one in which MP4 keeps its chapters."""
+    video, chapters = source.streams.best("video").index, len(source.chapters())
+    return [s for s in source.streams if s.index != video and not (s.type == "data" and 0 < s.frames == chapters)]
+
+
+def _name(stream: Any) -> str:
+    language = f" ({stream.language})" if stream.language not in (None, "und") else ""
+    return f"{'sound' if stream.type == 'audio' else stream.type} track {stream.index}{language}"
 
 
 def _transcoded(packet: Any, target: Any) -> Iterator[Any]:

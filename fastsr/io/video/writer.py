@@ -1,8 +1,7 @@
 """Encoding frames, with the timing, colour tags and other tracks of their source."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +10,11 @@ import numpy as np
 from av.video.reformatter import ColorRange, VideoReformatter
 
 from fastsr.errors import InputError
+from fastsr.io.alpha import join_alpha
 from fastsr.io.depth import to_depth
 from fastsr.io.formats import one_line
 from fastsr.io.frames import with_channels
+from fastsr.io.metadata import OPAQUE, Opacity
 from fastsr.io.video import avi, colour, matroska
 from fastsr.io.video.encoders import AV1, FFV1, H264, HEVC, Encoder, choose
 from fastsr.io.video.footage import Footage
@@ -30,20 +31,17 @@ def refusing(path: Path) -> Iterator[None]:
 
 def write(
     path: Path,
-    first: np.ndarray,
-    rest: Iterator[np.ndarray],
-    opacities: Iterator[np.ndarray] | None,
+    pictures: Iterable[tuple[np.ndarray, Opacity | None]],
+    shape: tuple[int, ...],
     levels: tuple[float, float],
     footage: Footage,
-    source: Path | None,
-    span: slice,
     encoders: list[Encoder],
     crf: int | None,
 ) -> tuple[int, list[str]]:
     """`levels` are the frames' black and white. Returns the bits that were kept, and names all else that was not."""
-    suffix, (height, width) = path.suffix.lower(), first.shape[:2]
-    encoder, depth = choose(encoders, footage.depth, opacities is not None, any(footage.light), min(height, width))
-    has_alpha, is_matroska = opacities is not None and encoder.has_alpha, suffix in (".mkv", ".webm")
+    suffix, (height, width) = path.suffix.lower(), shape[:2]
+    encoder, depth = choose(encoders, footage.depth, footage.may_be_transparent, any(footage.light), min(height, width))
+    has_alpha, is_matroska = footage.may_be_transparent and encoder.has_alpha, suffix in (".mkv", ".webm")
     # A checksum would not survive `describe`.
     options = {"write_crc32": "0"} if is_matroska else {}
     with ExitStack() as stack:
@@ -58,7 +56,7 @@ def write(
             stream.metadata["title"] = matroska.ROOM
         elif encoder is HEVC:
             context.codec_tag = "hvc1"  # Apple's players take no other
-        tracks = source and Tracks(output, suffix, source, span, footage.times[0], footage.times[-1], stack)
+        tracks = footage.source and Tracks(output, suffix, *footage.source, footage.times[0], footage.times[-1], stack)
         origin = tracks.origin if tracks else footage.times[0]
         reformatter, pts = VideoReformatter(), -1
         durations: dict[int, int] = {}
@@ -70,8 +68,8 @@ def write(
                 packet.duration = durations.pop(packet.pts, 1)  # or the last frame would not be shown
                 output.mux(packet)
 
-        for k, pixels in enumerate(chain([first], rest)):
-            frame = _convert(pixels, next(opacities) if opacities else None, levels, context, reformatter)
+        for k, (pixels, opacity) in enumerate(pictures):
+            frame = _convert(pixels, opacity, levels, context, reformatter)
             start, end = (round((footage.time(n) - origin) / tick) for n in (k, k + 1))
             pts = max(pts + 1, start)
             frame.pts, frame.time_base, durations[pts] = pts, tick, max(1, end - pts)
@@ -87,7 +85,7 @@ def write(
         avi.describe(path, width, height, footage.pixel_aspect, footage.rate)
     is_tagged = {footage.color_primaries, footage.color_trc} - {colour.UNSPECIFIED, colour.BT709}
     lost = {
-        "transparency": opacities is not None and not has_alpha,
+        "transparency": footage.may_be_transparent and not has_alpha,
         "colour tags": is_tagged and suffix == ".avi" and encoder is FFV1,
         "HDR levels": any(footage.light) and not is_matroska and encoder not in (H264, HEVC, AV1),
     }
@@ -108,7 +106,7 @@ def _tag(context: Any, footage: Footage) -> None:
 
 def _convert(
     pixels: np.ndarray,
-    opacity: np.ndarray | None,
+    opacity: Opacity | None,
     levels: tuple[float, float],
     context: Any,
     reformatter: VideoReformatter,
@@ -118,10 +116,10 @@ def _convert(
     if depth > 8 and not context.format.is_rgb:
         white = black + (white - black) * 65535 / colour.deep_white(depth, context.color_range)
     pixels = to_depth(pixels, dtype, black, white)
-    if opacity is not None and len(context.format.components) == 4:
-        pixels = np.dstack([pixels, to_depth(opacity, dtype, 0, 1)])
-    elif opacity is not None:  # over black, as players show it
-        pixels = np.rint(pixels * opacity[..., None]).astype(dtype)
+    if opacity and colour.has_alpha(context):
+        pixels = join_alpha(pixels, opacity.values)
+    elif opacity:  # over black, as players show it
+        pixels = np.rint(pixels * (opacity.values / np.float32(OPAQUE))).astype(dtype)
     layout = {3: "rgb24", 4: "rgba", 6: "rgb48le", 8: "rgba64le"}[pixels.shape[2] * dtype.itemsize]
     frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), layout)
     frame.colorspace, frame.color_range = context.colorspace, context.color_range  # the converted frame inherits these
