@@ -72,19 +72,24 @@ def image(**arguments: Any) -> None:
 
 @fastsr.command()
 @click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
-@click.option("-o", "--output", required=True, metavar="FILE", help="A .mp4, .mov, .mkv, .webm or .avi file.")
+@click.option("-o", "--output", required=True, metavar="FILE", help="A .mp4, .mov, .mkv, .webm or .avi, or a folder/.")
 @options.solving
 @click.option("--window", type=int, metavar="N", help="How many frames around each one are merged. [default: 13 or 17]")
+@click.option(
+    "--codec", metavar="NAME", help="h264, hevc, av1, vp9, prores or ffv1; for a folder, png, tif, jpg or webp."
+)
+@click.option("--crf", type=int, metavar="N", help="More is smaller and coarser. [default: 14 for h264]")
 @options.behaviour
 def video(**arguments: Any) -> None:
     """Enlarge every frame of a clip, using its neighbours.
 
-    INPUT is a video, a stack or a sequence of pictures. A video's timing and sound are kept.
+    INPUT is a video, a stack or a sequence of pictures. A video's timing, sound and subtitles are kept.
 
     \b
     Examples:
       fastsr video clip.mp4 -o sharp.mp4 --scale 2
       fastsr video clip.mp4 -o part.mkv --span 0:8 --roi 20,30,24,48
+      fastsr video clip.mp4 -o frames/ --span 0.1s:0.3s
     """
     _commands().video(**arguments)
 

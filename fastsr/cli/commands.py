@@ -17,6 +17,7 @@ from fastsr.io import check_output, check_video_output, from_shell, open_frames,
 from fastsr.io.commit import as_path
 from fastsr.io.formats import NUMPY, TIFF, ZARR, format_of, one_line
 from fastsr.io.output import WIDENED, is_widened
+from fastsr.io.timing import in_frames
 from fastsr.scene.request import Request
 from fastsr.tiles.canvas import output_dtype, output_shape
 
@@ -57,7 +58,9 @@ def image(
 ) -> None:
     console = Console(as_json, quiet)
     keywords, files = loaded(options)
-    frames = open_frames(from_shell(inputs), span)
+    source = from_shell(inputs)
+    span = in_frames(source, span)
+    frames = open_frames(source, span)
     request = Request.checked(frames, options["scale"], cfa=options["cfa"], roi=options["roi"])
     shape, dtype, sources = output_shape(request), output_dtype(request, options["dtype"]), (*frames.paths, *files)
     note = check_output(output, shape, dtype, inputs=sources, overwrite=overwrite)
@@ -95,21 +98,31 @@ def image(
 
 
 def video(
-    inputs: Sequence[str], output: str, span: slice | None, overwrite: bool, as_json: bool, quiet: bool, **options: Any
+    inputs: Sequence[str],
+    output: str,
+    span: slice | None,
+    codec: str | None,
+    crf: int | None,
+    overwrite: bool,
+    as_json: bool,
+    quiet: bool,
+    **options: Any,
 ) -> None:
     console, source = Console(as_json, quiet), from_shell(inputs)
     keywords, files = loaded(options)
-    check_video_output(output, source, inputs=files, overwrite=overwrite)
+    writing: dict[str, Any] = {"codec": codec, "crf": crf, "overwrite": overwrite}
+    check_video_output(output, source, inputs=files, **writing)
+    span = in_frames(source, span)
+    frames = fastsr.super_resolve_video(source, span=span, progress=console.shows_progress, **keywords)
     facts: dict[str, Any] = {}
 
     def counted() -> Iterator[np.ndarray]:
-        frames = fastsr.super_resolve_video(source, span=span, progress=console.shows_progress, **keywords)
         for count, frame in enumerate(frames, 1):
             facts.update(shape=frame.shape, frames=count)
             yield frame
 
     with console.announcing_compilation():
-        note = write_video(output, counted(), source, span)
+        note = write_video(output, counted(), source, span, scale=options["scale"], roi=options["roi"], **writing)
     facts.update(seconds=console.seconds, output=output, note=note)
     console.conclude(
         facts,

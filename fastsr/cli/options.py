@@ -2,12 +2,16 @@
 
 import re
 from collections.abc import Callable
+from datetime import timedelta
 from functools import reduce
 from typing import Any
 
 import click
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+
+_UNITS = {"h": "hours", "m": "minutes", "s": "seconds"}
+_END = r"-?(?:\d+|(?=[\d.]+[hms])(?:\d{1,6}h)?(?:\d{1,6}m)?(?:(?:\d{0,9}\.)?\d{1,9}s)?)"
 
 
 class Numbers(click.ParamType):
@@ -28,10 +32,17 @@ class Span(click.ParamType):
     name = "span"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> slice:
-        match = re.fullmatch(r"(-?\d+)?:(-?\d+)?(?::(-?\d+)?)?", value)
+        match = re.fullmatch(rf"({_END})?:({_END})?(?::(-?\d+)?)?", value)
         if not match:
-            self.fail(f"got {value!r}; write it like 100:130, which is frames 100 to 129.", param, ctx)
-        return slice(*(None if part is None else int(part) for part in match.groups()))
+            self.fail(f"got {value!r}; write it like 100:130, which is frames 100 to 129, or 4s:1m2.5s.", param, ctx)
+        return slice(*(part and _frame_or_time(part) for part in match.groups()))
+
+
+def _frame_or_time(text: str) -> int | timedelta:
+    if text[-1].isdigit():
+        return int(text)
+    time = timedelta(**{_UNITS[unit]: float(number) for number, unit in re.findall(r"([\d.]+)(\w)", text)})
+    return -time if text.startswith("-") else time
 
 
 def _together(*decorators: Decorator) -> Decorator:
@@ -43,7 +54,11 @@ solving = _together(
         "-s", "--scale", type=Numbers("3 or 2,1.5"), default="2", metavar="S", help="1 to 8, or ROWS,COLS. [default: 2]"
     ),
     click.option(
-        "--span", "--frames", type=Span(), metavar="START:STOP[:STEP]", help="The frames to use, from 0, without STOP."
+        "--span",
+        "--frames",
+        type=Span(),
+        metavar="START:STOP[:STEP]",
+        help="The frames to use, from 0, without STOP; or times, as in 4s:1m2.5s.",
     ),
     click.option(
         "--roi", type=Numbers("20,30,24,48"), metavar="TOP,LEFT,HEIGHT,WIDTH", help="Solve only this part of the view."

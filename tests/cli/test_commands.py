@@ -134,6 +134,15 @@ def test_a_video_keeps_its_frames(run, burst):
     assert open_frames("out.mp4").shape[:3] == (7, 80, 96)
 
 
+def test_a_video_takes_times_a_codec_and_a_folder(run, burst):
+    write_video("clip.mkv", burst.frames)
+    assert json.loads(run("image clip.mkv -o out.png --span 0m.08s:-0.12s --json").out)["frames"] == 7
+    assert run("video clip.mkv -o out.mkv --span .2s:8 --codec vp9 --crf 40").status == 0
+    assert b"V_VP9" in Path("out.mkv").read_bytes()
+    assert run("video clip.mkv -o frames/ --span 0.2s:8").status == 0
+    assert open_frames("frames").shape[:3] == open_frames("out.mkv").shape[:3] == (3, 80, 96)
+
+
 def test_a_name_cannot_break_the_summary(run):
     Path("burst/6.png").rename("burst/6\x1b[2J\n\udcff.png")
     assert "the reference is 6\\x1b[2J\\n\\udcff.png\n" in run("image burst -o out.png").out
