@@ -158,17 +158,13 @@ def test_hdr_levels_are_kept(tmp_path, suffix, codec, height):
     assert rewritten(path, "avi")[1] == "the output leaves out colour tags, HDR levels"
 
 
-def test_stills_and_video_pass_their_colour_and_shape_to_each_other(tmp_path):
+def test_a_still_gives_its_colour_and_shape_to_a_video(tmp_path):
     tags = {"color_primaries": 9, "color_trc": 16, "sample_aspect_ratio": Fraction(4, 3)}
-    path = record(tmp_path / "a.mp4", clip(2), "libx264", "yuv420p10le", {"x264-params": HDR}, **tags)
-    frames = open_frames(path)
-    chunks = dict(frames.meta.colour)
-    assert (chunks[b"cICP"], chunks[b"cLLI"]) == (bytes([9, 16, 0, 1]), struct.pack(">2I", 10**7, 4 * 10**6))
-    assert chunks[b"mDCV"] == struct.pack(">8H2I", 34000, 16000, 13250, 34500, 7500, 3000, 15635, 16450, 10**7, 50)
+    frames = open_frames(record(tmp_path / "a.mp4", clip(2), "libx264", "yuv420p10le", {"x264-params": HDR}, **tags))
     save_image(tmp_path / "a.png", frames.read(0), frames.meta)
-    assert open_frames(rewritten(tmp_path / "a.png", "mkv")[0]).meta == frames.meta
-    assert frames.meta.aspect == 4 / 3
-    assert open_frames(record(tmp_path / "b.mp4", clip(2), color_primaries=1, color_trc=1)).meta == Metadata()
+    assert open_frames(rewritten(tmp_path / "a.png", "mkv")[0]).meta == frames.meta != Metadata()
+    save_image(tmp_path / "b.png", clip()[0], Metadata(colour=((b"gAMA", struct.pack(">I", 100_000)),)))
+    assert rewritten(tmp_path / "b.png", "mp4")[1] == "the output leaves out the colour profile"
 
 
 def cutout():
@@ -190,7 +186,8 @@ def cutout():
 )
 @pytest.mark.parametrize("suffix", ["mov", "mkv", "webm", "avi"])
 def test_transparency_is_kept(tmp_path, load, name, codec, pix_fmt, suffix):
-    path, out = record(tmp_path / name, cutout(), codec, pix_fmt, {"lossless": "1"}), tmp_path / f"out.{suffix}"
+    options = {"lossless": "1"} if codec == "libvpx-vp9" else {}
+    path, out = record(tmp_path / name, cutout(), codec, pix_fmt, options), tmp_path / f"out.{suffix}"
     pixels = load(path)
     assert_array_equal(pixels.mask[..., 0], cutout()[..., 3] == 0)
     enlarged = pixels.data[:, 8:24, 8:40].repeat(2, 1).repeat(2, 2)

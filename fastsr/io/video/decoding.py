@@ -141,12 +141,12 @@ def _last_key(path: Path, is_early: Callable[[_Key], bool]) -> _Key | None:
 
 
 def _keys(stream: Any) -> Iterator[_Key]:
-    """Without decoding, and only as far as times can be trusted: up to the first join."""
-    clock, key, shown = Clock(), None, 0
+    """Without decoding, and only as far as times can be trusted: up to the first jump."""
+    clock, key, shown, last = Clock(), None, 0, None
     for index, packet in enumerate(clock.mended(_from_first_key(demux(stream)))):
-        if packet.pts is None or len(clock.shifts) > 1:
+        if packet.pts is None or len(clock.shifts) > 1 or (None not in (last, packet.dts) and packet.dts < last):
             break
-        time = packet.pts * stream.time_base
+        time, last = packet.pts * stream.time_base, packet.dts
         if packet.is_discard:
             continue
         if packet.is_keyframe:

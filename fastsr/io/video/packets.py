@@ -13,7 +13,7 @@ from fastsr.io.video import matroska
 
 # PyAV 19 reads tags that are not UTF-8 this way unasked. Python 3.11 stops at PyAV 18.
 _TAGS: dict[str, Any] = {"metadata_errors": "surrogateescape"} if av.__version__.startswith("18.") else {}
-_LONGEST_PAUSE = 10  # seconds; like FFmpeg, take a longer one in a broadcast format for a join
+_JITTER, _LONGEST_PAUSE = 0.1, 10  # seconds; as in FFmpeg, a longer step back or forward is a join
 _BLANK_TAIL = 256  # bytes
 _CHECKED = ("matroska,webm", "yuv4mpegpipe")  # these may end in black pixels, and show their damage otherwise
 
@@ -81,7 +81,7 @@ class Clock:
         for packet in packets:
             if None not in (packet.pts, packet.dts) and can_be_joined(packet.stream.container):
                 tick = packet.time_base
-                is_join = last is not None and not 0 <= (packet.dts - last) * tick <= _LONGEST_PAUSE
+                is_join = last is not None and not -_JITTER <= (packet.dts - last) * tick <= _LONGEST_PAUSE
                 if not 0 <= (packet.pts - packet.dts) * tick <= _LONGEST_PAUSE:
                     packet.pts = packet.dts + delay  # FFmpeg guessed it from across a join
                 if is_join or last is None:

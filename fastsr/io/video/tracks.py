@@ -33,6 +33,7 @@ _CONTAINERS = {
     ".avi": _Container(("mp3", "ac3", *_PCM), "pcm_s16le", None),
 }
 _LAYOUTS = ("mono", "stereo", "3.0", "quad", "5.0", "5.1", "6.1", "7.1")  # that every sound encoder takes
+_PRE_ROLL = 0.1  # seconds that prime a decoder; any more before the start was trimmed off by an editor
 _LOWEST_MP3_RATE = 16_000  # in MP4
 _FILE_TAGS = ("title", "artist", "comment", "copyright", "description", "date", "creation_time", "location")
 # A .mov knows only one of these languages' two codes.
@@ -52,8 +53,8 @@ class Tracks:
         source = stack.enter_context(open_local(path))
         # The time in the source that becomes 0 in the output.
         self.origin = start if span.start else min(start, (source.start_time or 0) / av.time_base)
-        # Sound that starts before the clip, or ends after it, stays unless the span cuts there.
-        self._start = start if span.start else -float("inf")
+        # Sound that starts before the pictures, or ends after them, stays unless the span cuts there.
+        self._start = start if span.start else self.origin - _PRE_ROLL
         self._end = float("inf") if span.stop is None else end
         self._clock = Clock()
         if can_be_joined(source):
