@@ -279,7 +279,7 @@ def test_reading_frees_each_frame_without_the_garbage_collector(tmp_path):
     gc.disable()
     try:
         assert sum(1 for _ in stream_frames(path, np.s_[7:])) == 33
-        assert sum(isinstance(thing, av.VideoFrame) for thing in gc.get_objects()) < 5
+        assert sum(type(thing) is av.VideoFrame for thing in gc.get_objects()) < 5
     finally:
         gc.enable()
 
