@@ -59,8 +59,6 @@ class ArrayFrames(Frames):
         self._array, self._picked = array, range(array.shape[0])[span]
         shape = (len(self._picked), *array.shape[1:], 1)[:4]
         super().__init__(shape, np.dtype(array.dtype), has_channel_axis, "frames")
-        if filename := getattr(array, "filename", None):
-            self.paths = (Path(filename),)
 
     def _window(self, k: int, rows: slice, cols: slice) -> np.ndarray:
         block = fetch(self._array[self._picked[k], rows, cols])
