@@ -1,6 +1,6 @@
 """Which type can hold the merged values of some frames. A region is (top, left, height, width)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -63,13 +63,24 @@ def checked_dtype(wanted: Any, frames: Frames, region: Region) -> np.dtype:
     if dtype.kind != "f" and own.kind != "f" and dtype.itemsize < own.itemsize:
         raise InputError(f"dtype: {dtype} would clip the frames' {own} values; give {own} or float32")
     if frames.meta.development:
-        check_holds(dtype, np.array(frames.meta.rescaled((1, 1)).levels, own))
+        _check_holds(dtype, np.array(frames.meta.rescaled((1, 1)).levels, own))
     elif not np.can_cast(own, dtype):
-        check_holds(dtype, np.array(list(_extremes(frames, region)), own))
+        _check_holds(dtype, np.array([end for strip in _strips(frames, region) for end in _extremes(strip)], own))
     return dtype
 
 
-def check_holds(dtype: np.dtype, values: np.ndarray) -> None:
+def checked_stream(dtype: np.dtype, seen: Iterable[np.ndarray], rest: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+    """The rest of a clip, for as long as `dtype` can hold all its values so far."""
+    ends = [end for pixels in seen for end in _extremes(pixels)]
+    for pixels in rest:
+        if not np.can_cast(pixels.dtype, dtype):
+            values = np.array(ends + _extremes(pixels), pixels.dtype)
+            _check_holds(dtype, values)
+            ends = _extremes(values)
+        yield pixels
+
+
+def _check_holds(dtype: np.dtype, values: np.ndarray) -> None:
     """Refuse a type that would clip these values, or round them all away."""
     if not values.size:
         return
@@ -87,14 +98,17 @@ def check_holds(dtype: np.dtype, values: np.ndarray) -> None:
         )
 
 
-def _extremes(frames: Frames, region: Region) -> Iterator[Any]:
-    """Of the valid values in each strip of the first, the middle and the last frame, which all show one scene."""
+def _strips(frames: Frames, region: Region) -> Iterator[np.ndarray]:
+    """Of the first, the middle and the last frame, since all show one scene."""
     top, left, height, width = region
     step = max(_STRIP // width, 1)
     for k in {0, len(frames) // 2, len(frames) - 1}:
         for row in range(top, top + height, step):
-            values = np.ma.compressed(
-                frames.read(k, slice(row, min(row + step, top + height)), slice(left, left + width))
-            )
-            values = values[np.isfinite(values)]
-            yield from (values.min(), values.max()) if values.size else ()
+            yield frames.read(k, slice(row, min(row + step, top + height)), slice(left, left + width))
+
+
+def _extremes(pixels: np.ndarray) -> list[Any]:
+    """The least and the greatest valid value, if there is one."""
+    values = np.ma.compressed(pixels)
+    values = values[np.isfinite(values)]
+    return [values.min(), values.max()] if values.size else []

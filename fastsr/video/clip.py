@@ -11,6 +11,7 @@ from numpy import ndarray
 
 from fastsr.errors import InputError
 from fastsr.io import Source, count_frames, open_frames, stream_frames
+from fastsr.io.dtypes import checked_stream
 from fastsr.io.frames import ListedFrames, check_alike
 from fastsr.io.pixels import Frame
 from fastsr.io.sources import checked_span
@@ -44,6 +45,10 @@ class Clip:
             self._stream, self.length = stream_frames(source, span), count_frames(source, span)
             opening = open_frames(source, slice(span.start, (span.start or 0) + 1 or None))
         self._meta, self._has_channel_axis = opening.meta, opening.has_channel_axis
+
+    def hold_to(self, dtype: np.dtype) -> None:
+        """Refuse the first frame to come whose values the output's type cannot hold."""
+        self._stream = checked_stream(dtype, [held.pixels for held in self._held.values()], self._stream)
 
     def reaches(self, position: int) -> int:
         """Read up to `position`. Returns it, or the last position if the clip ends or holds still before it."""

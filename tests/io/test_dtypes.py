@@ -99,6 +99,19 @@ def test_the_default_output_keeps_the_light_of_photon_counts(tmp_path):
     assert fastsr.super_resolve(frames, dtype="uint16").image.dtype == np.uint16
 
 
+def test_a_clip_keeps_the_light_of_photon_counts():
+    frames = counted(0.3 * SCENE[:48, :48]).astype(np.uint16)
+    assert np.mean(list(fastsr.super_resolve_video(frames))) == pytest.approx(frames.mean(), rel=0.1)
+
+
+def test_a_clip_is_refused_once_it_outgrows_the_type(refuses):
+    frames = burst().frames.astype(np.uint16)
+    frames[5:] *= 250
+    pictures = fastsr.super_resolve_video(frames, dtype="int16")
+    with refuses("int16 cannot hold"):
+        list(pictures)
+
+
 def test_a_streamed_picture_fills_16_bits_and_an_array_keeps_its_units(tmp_path):
     exact = fastsr.super_resolve(burst().frames, dtype="float32").image.clip(0, 255)
     result = fastsr.super_resolve(burst().frames, dtype="uint16", out=tmp_path / "out.tif")
