@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from bench.optics_losses import PROBES, crisp_scenes, optics_loss, transfer_loss, with_summaries
-from fastsr.estimate.optics.evidence import EDGES, PATCH, Features, gather_evidence
+from fastsr.estimate.optics.features import EDGES, PATCH, Features, find_edges
 from fastsr.estimate.optics.lens import ANSWERS
 from fastsr.estimate.optics.regression import conclude, describe, weights_path
 
@@ -25,9 +25,9 @@ def load(folder, name):
     rows = []
     for path in sorted(folder.glob("*.pickle")):
         for each in pickle.loads(path.read_bytes()):
-            evidence = gather_evidence(each["fused"], (each["scale"],) * 2, each["noise"], each["density"])
-            if evidence and (name == "optics" or each["range"]):
-                features = evidence.of_blur() if name == "optics" else evidence.of_curve(*each["range"])
+            edges = find_edges(each["fused"], (each["scale"],) * 2, each["noise"], each["density"])
+            if edges and (name == "optics" or each["range"]):
+                features = edges.of_blur() if name == "optics" else edges.of_curve(*each["range"])
                 known = {key: np.float32(each[key]) for key in ("scale", "in_linear_light")}
                 rows.append({key: np.float16(part) for key, part in features._asdict().items()} | each["bands"] | known)
     return {key: torch.from_numpy(np.array([row.pop(key) for row in rows])) for key in list(rows[0])}

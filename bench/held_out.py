@@ -14,7 +14,7 @@ from scipy import signal
 import fastsr
 from bench.large import table
 from fastsr.io import open_frames
-from fastsr.srgb import to_linear, to_srgb
+from fastsr.model.srgb import to_linear, to_srgb
 
 BORDER = 3  # low-res pixels at the edge of the reference's view, which are not judged
 KEPT = 0.95  # share of a frame's errors that count; the largest are occlusions and defects
@@ -59,8 +59,8 @@ def held_out_errors(frames, scale):
     baseline = min(prediction_error(bicubic, blur * scale, frames[out], motion, scale) for blur in BLURS)
     usual_shake = np.average(result.kernels, 0, result.trust)  # a left-out frame's own is unknown
     psf = signal.convolve(result.psf, usual_shake)
-    srgb = result.scene.srgb
-    white = srgb and result.scene.exposure.unit / srgb[1]
+    srgb = result.scene.transfer
+    white = srgb and result.scene.sensor.unit / srgb[1]
     return baseline, prediction_error(result.image, psf, frames[out], motion, scale, white), result
 
 

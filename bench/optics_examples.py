@@ -16,11 +16,11 @@ from scipy import fft, ndimage
 from bench import scenes
 from bench.optics_cameras import finished, log_uniform, random_finish, random_lens, recorded
 from fastsr.estimate import survey
-from fastsr.estimate.optics.measure import stored_range
+from fastsr.estimate.optics.blur import stored_range
+from fastsr.imaging import ImagingModel
 from fastsr.io import open_frames
-from fastsr.model.imaging import ImagingModel
+from fastsr.model.srgb import to_linear, to_srgb
 from fastsr.scene.request import Request
-from fastsr.srgb import to_linear, to_srgb
 
 _PER_FILE, _RINGS, _SECTORS = 1000, 24, 4
 
@@ -149,7 +149,12 @@ def surveyed(frames, scale, motion="auto"):
     with mock.patch.multiple(survey, with_optics=lambda *given: given, unshaken=lambda scene, _, own: (scene, own)):
         scene, pilots, extremes = survey.survey(Request.checked(open_frames(frames), scale, motion=motion))
     fused = [np.float16(pilot.interior) for pilot in pilots]
-    return {"fused": fused, "noise": scene.noise, "density": scene.density, "range": stored_range(scene, *extremes)}
+    return {
+        "fused": fused,
+        "noise": scene.noise.sigma,
+        "density": scene.density,
+        "range": stored_range(scene, *extremes),
+    }
 
 
 def main():

@@ -13,7 +13,7 @@ import fastsr
 from bench import reference
 from bench.quality import psnr
 from bench.speed.measure import NOISE, burst
-from fastsr.solve.methods.sharpness import WINDOW
+from fastsr.methods.sharpness import WINDOW
 
 MASKING = {"data_weight": 0.5, "gamma": 2, "beta": 3, "span": 255}
 EM = fastsr.EM(

@@ -8,11 +8,11 @@ from fastsr.errors import InputError
 if TYPE_CHECKING:
     from fastsr.api import register, super_resolve
     from fastsr.bounds import cramer_rao_bound
-    from fastsr.model.imaging import ImagingModel
+    from fastsr.imaging import ImagingModel
+    from fastsr.methods.registry import BTV, EM, GMRF, HMRF, LBMAP, MDL, Fuse
+    from fastsr.pipeline.video import super_resolve_video
     from fastsr.result import Result
     from fastsr.simulation import Simulation, simulate
-    from fastsr.solve.methods.registry import BTV, EM, GMRF, HMRF, LBMAP, MDL, Fuse
-    from fastsr.video import super_resolve_video
 
 __all__ = [
     "BTV",
@@ -35,15 +35,15 @@ __all__ = [
 
 # Imported on first use, so that `fastsr --help` need not wait for Numba.
 _HOMES = {
-    **dict.fromkeys(("BTV", "EM", "Fuse", "GMRF", "HMRF", "LBMAP", "MDL"), "solve.methods.registry"),
+    **dict.fromkeys(("BTV", "EM", "Fuse", "GMRF", "HMRF", "LBMAP", "MDL"), "methods.registry"),
     "cramer_rao_bound": "bounds",
-    "ImagingModel": "model.imaging",
+    "ImagingModel": "imaging",
     "Result": "result",
     "Simulation": "simulation",
     "register": "api",
     "simulate": "simulation",
     "super_resolve": "api",
-    "super_resolve_video": "video",
+    "super_resolve_video": "pipeline.video",
 }
 
 

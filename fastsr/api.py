@@ -5,15 +5,15 @@ from typing import Any
 
 from numpy import ndarray
 
-from fastsr.estimate.survey import survey
 from fastsr.io import Source, open_frames
+from fastsr.methods.registry import method_for
+from fastsr.pipeline.estimation import estimate_scene
+from fastsr.pipeline.tiles.canvas import Canvas, check_apart, output_dtype
+from fastsr.pipeline.tiles.diagnostics import public_motion
+from fastsr.pipeline.tiles.progress import Progress, reporting
+from fastsr.pipeline.tiles.workers import check_client, prepared_job
 from fastsr.result import Result
 from fastsr.scene.request import Request
-from fastsr.solve.methods.registry import method_for
-from fastsr.tiles.canvas import Canvas, check_apart, output_dtype
-from fastsr.tiles.findings import public_motion
-from fastsr.tiles.progress import Progress, reporting
-from fastsr.tiles.workers import check_client, prepared_job
 
 
 def super_resolve(
@@ -26,6 +26,7 @@ def super_resolve(
     psf: Any = None,
     noise: float | None = None,
     levels: tuple[float, float] | None = None,
+    transfer: str = "auto",
     strength: float = 1,
     mask: Any = None,
     cfa: str | None = None,
@@ -54,6 +55,8 @@ def super_resolve(
             on top of it. (N, k, k) kernels give each frame's whole blur.
         noise: Its standard deviation, in the input's units.
         levels: (black, white), where the sensor clips. Default: the file's metadata, or a pile-up of values.
+        transfer: "srgb" if the blur came before an sRGB curve, "linear" if the values are proportional to light, or
+            "auto".
         strength: Multiplies the prior's weight. 0 is maximum likelihood.
         mask: (N, h, w) or (h, w) booleans, true where a pixel is valid. NaN is invalid by itself.
         cfa: "RGGB", "BGGR", "GRBG" or "GBRG": the frames are Bayer mosaics and the output is RGB.
@@ -76,6 +79,7 @@ def super_resolve(
         "psf": psf,
         "noise": noise,
         "levels": levels,
+        "transfer": transfer,
         "strength": strength,
         "mask": mask,
         "cfa": cfa,
@@ -88,9 +92,9 @@ def super_resolve(
     canvas = Canvas(request, output_dtype(request, dtype, out), out, overwrite)
     with reporting(progress, canvas.tile_count, "tile") as advance:
         job = prepared_job(request, solver, canvas.dtype)
-        image, findings = canvas.filled(job, client, advance)
+        image, diagnostics = canvas.filled(job, client, advance)
     settings = {"scale": scale, "method": method, **settings, "span": span, "dtype": dtype}
-    return Result(image, job, findings, settings, time.perf_counter() - started, canvas.path)
+    return Result(image, job, diagnostics, settings, time.perf_counter() - started, canvas.path)
 
 
 def register(
@@ -107,9 +111,9 @@ def register(
     """Measure how the frames moved, without merging them. The keywords are those of `super_resolve`.
 
     Returns (N, 3, 3) matrices from (row, col, 1) in each frame to the reference, or (N, h, w, 2) displacements
-    if the scene needs flow. Either can be passed as `motion`. A frame that cannot be placed is left at rest.
+    if the scene needs flow. Either can be passed as `motion`. A frame that cannot be placed is NaN.
     """
     request = Request.checked(
         open_frames(frames, span), reference=reference, motion=motion, levels=levels, mask=mask, cfa=cfa, roi=roi
     )
-    return public_motion(survey(request))
+    return public_motion(estimate_scene(request))

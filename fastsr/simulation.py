@@ -8,8 +8,8 @@ from scipy import ndimage
 
 from fastsr.errors import InputError
 from fastsr.estimate.optics.camera import camera_taps
+from fastsr.model.srgb import to_linear, to_srgb
 from fastsr.scene import checks
-from fastsr.srgb import to_linear, to_srgb
 
 _RIPPLE_SIZE = 12  # low-res pixels over which turbulence is correlated
 

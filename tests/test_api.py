@@ -10,13 +10,13 @@ from fastsr.io.depth import cast
 from fastsr.io.development import Development
 from fastsr.io.frames import ListedFrames
 from fastsr.io.pixels import Frame
-from fastsr.tiles import workers
+from fastsr.pipeline.tiles import workers
 from tests.bursts import burst, psnr
 
 
 @pytest.fixture
 def no_survey(monkeypatch):
-    monkeypatch.setattr(workers, "survey", lambda request: pytest.fail("the work started"))
+    monkeypatch.setattr(workers, "estimate_scene", lambda *_: pytest.fail("the work started"))
 
 
 def test_integers_are_the_rounded_and_clipped_floats():

@@ -11,8 +11,8 @@ from distributed import Client, LocalCluster
 
 import fastsr
 from fastsr.io import open_frames, sinks
-from fastsr.tiles import cluster, tiling
-from fastsr.tiles.job import Job
+from fastsr.pipeline.tiles import cluster, tiling
+from fastsr.pipeline.tiles.job import Job
 from tests.bursts import burst
 
 

@@ -8,7 +8,7 @@ from PIL import Image
 from scipy import ndimage
 
 import fastsr
-from fastsr.tiles import findings, tiling
+from fastsr.pipeline.tiles import diagnostics, tiling
 from tests.bursts import burst, photograph, psnr
 
 BLANK, INTRUDER, DIM, SOFT = 1, 2, 5, 6
@@ -42,7 +42,7 @@ def test_per_frame_values_follow_the_input_though_a_frame_is_dropped(result):
 @pytest.mark.parametrize(("side", "kept", "step"), [(576, 1 << 23, 1), (48, 1 << 23, 1), (48, 10_000, 2)])
 def test_weights_are_posteriors_that_find_the_intruder(frames, monkeypatch, side, kept, step):
     monkeypatch.setattr(tiling, "SIDE", side)
-    monkeypatch.setattr(findings, "_KEPT_SAMPLES", kept)
+    monkeypatch.setattr(diagnostics, "_KEPT_SAMPLES", kept)
     result = fastsr.super_resolve(frames, motion="affine")
     assert (result.weight_step, result.weights.shape) == (step, (9, 64 // step, 64 // step))
     weights = result.weights.repeat(step, 1).repeat(step, 2)

@@ -14,9 +14,9 @@ import zarr
 import fastsr
 import fastsr.threads
 from fastsr.io import open_frames
+from fastsr.pipeline.tiles import tiling, workers
+from fastsr.pipeline.tiles.job import Job
 from fastsr.scene.request import Request
-from fastsr.tiles import tiling, workers
-from fastsr.tiles.job import Job
 from tests.bursts import burst, psnr
 from tests.memory import usage
 
@@ -97,7 +97,7 @@ def test_tiled_agrees_with_untiled_even_on_the_seams(scale, camera, keywords, mo
 def test_the_number_of_threads_changes_nothing(tmp_path):
     np.save(tmp_path / "in.npy", burst(colour=True, roll=1).frames)
     code = (
-        "import fastsr, fastsr.tiles.tiling, sys; fastsr.tiles.tiling.SIDE = 32\n"
+        "import fastsr, fastsr.pipeline.tiles.tiling, sys; fastsr.pipeline.tiles.tiling.SIDE = 32\n"
         "fastsr.super_resolve('in.npy', dtype='float32', out=sys.argv[1] + '.npy')"
     )
     for count in "12":
@@ -133,7 +133,7 @@ def test_lazy_inputs_give_the_same_pixels(tmp_path, small_tiles):
 
 
 def test_memory_does_not_follow_the_size_of_a_streamed_job(tmp_path, monkeypatch):
-    monkeypatch.setattr("fastsr.tiles.findings._KEPT_SAMPLES", 1 << 16)
+    monkeypatch.setattr("fastsr.pipeline.tiles.diagnostics._KEPT_SAMPLES", 1 << 16)
     keywords = {"method": "fuse", "motion": burst().motion[:2], "out": tmp_path / "out.npy", "overwrite": True}
 
     def peak(height):

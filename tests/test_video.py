@@ -7,8 +7,8 @@ from scipy import ndimage
 
 import fastsr
 from fastsr.io import write_video
-from fastsr.tiles import tiling
-from fastsr.video.key import Key
+from fastsr.pipeline.tiles import tiling
+from fastsr.pipeline.video.key import Key
 from tests.bursts import photograph, psnr
 from tests.memory import usage
 

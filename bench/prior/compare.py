@@ -15,7 +15,7 @@ from torch import Tensor
 from bench.prior.problems import Batch, Regime, batch, problem, squared_error
 from bench.prior.scenes import photograph, print_, stars
 from bench.prior.unrolled import minimise, pooled
-from fastsr.solve.priors.filter_bank import FilterBank
+from fastsr.optim.priors.filter_bank import FilterBank
 from fastsr_kernels.stencil import OFFSETS
 
 SIDE = 128

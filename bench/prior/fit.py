@@ -10,7 +10,7 @@ import torch
 from bench.prior.model import Model
 from bench.prior.problems import Regime, batch, problem, squared_error
 from bench.prior.scenes import training_scenes
-from fastsr.solve.priors.filter_bank import PARAMETERS, STEPS
+from fastsr.optim.priors.filter_bank import PARAMETERS, STEPS
 
 SIDE, BATCH, RATE = 56, 4, 0.005
 

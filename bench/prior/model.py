@@ -8,7 +8,7 @@ from torch import Tensor
 
 from bench.prior.problems import Batch
 from bench.prior.unrolled import minimise, pooled, routed
-from fastsr.solve.priors.filter_bank import BASIS, COVERAGE_FLOOR, conditions
+from fastsr.optim.priors.filter_bank import BASIS, COVERAGE_FLOOR, conditions
 from fastsr_kernels.filter_bank import LOG_WEIGHT_RANGE, PAIRS, ROUTES
 
 _TAP_ANGLES = np.radians([45, 90, 135, 0])

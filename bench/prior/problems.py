@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from scipy import fft, ndimage
 
-from fastsr.solve.priors.filter_bank import conditions
+from fastsr.optim.priors.filter_bank import conditions
 
 Batch = dict[str, torch.Tensor]
 

@@ -34,7 +34,7 @@ def needs_new_code(work):
     return bool(recorder.buffer)
 
 
-def findings():
+def diagnostics():
     """Solves 8-bit bursts, then their variants. Only a new process can tell what each needs."""
     texture = ndimage.gaussian_filter(np.random.default_rng(0).normal(60, 60, (96, 96, 3)), (1.5, 1.5, 0))
     colour = fastsr.simulate(texture.clip(20, 100).astype(np.uint8), 2, 6, noise=1).frames
@@ -49,4 +49,4 @@ def findings():
 
 
 if __name__ == "__main__":
-    print(json.dumps(findings()))
+    print(json.dumps(diagnostics()))

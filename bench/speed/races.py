@@ -13,7 +13,7 @@ from bench.large import table
 from bench.quality import psnr
 from bench.speed import opencv_solver
 from bench.speed.measure import burst, fastest, figure, megapixels, python
-from fastsr.model.blur import width
+from fastsr.model.convolution import width
 from fastsr_kernels.jit import thread_count
 
 CALLS = {  # keywords of `burst`, and whether fastsr is told the blur

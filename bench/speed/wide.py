@@ -12,7 +12,7 @@ from bench.large import table, write_burst
 from bench.speed.measure import MOTIONS, burst, fastest, figure, in_new_process, megapixels
 from bench.speed.spy import profile
 from fastsr.estimate.shake.check import looks_shaken
-from fastsr.solve.methods.registry import METHODS
+from fastsr.methods.registry import METHODS
 from fastsr_kernels.jit import thread_count
 
 SIDE = 512  # of the output

@@ -18,8 +18,8 @@ from fastsr.io.commit import as_path
 from fastsr.io.formats import NUMPY, TIFF, ZARR, format_of, one_line
 from fastsr.io.output import WIDENED, is_widened
 from fastsr.io.timing import in_frames
+from fastsr.pipeline.tiles.canvas import output_dtype, output_shape
 from fastsr.scene.request import Request
-from fastsr.tiles.canvas import output_dtype, output_shape
 
 _LARGE = 256 << 20  # bytes; a smaller TIFF is written whole, since not every viewer opens a tiled BigTIFF
 _CONNECT_SECONDS = 10

@@ -1,36 +1,40 @@
-"""A basis in which channels can be solved apart: luma first, then chroma by falling strength."""
+"""A basis in which channels can be solved apart: the principal components of their slopes."""
 
 import numpy as np
 from numpy import ndarray
 
+from fastsr.estimate.ranks import quantile
+from fastsr.model.burst import Burst
 from fastsr.model.filters import BOX, averaged
-from fastsr.scene.burst import Burst, mixed
+from fastsr.model.photometry import Colour
+
+_LUMA_BIAS = 0.05  # keeps the first component from being a pure difference of channels, which has no offset to fit
+_WILD = 30  # times the 99th percentile of the squared slopes, past which one counts no more
 
 
-def luma_first(channels: int) -> ndarray:
-    """An orthonormal basis whose first row weighs all channels alike."""
-    basis = np.cos(np.pi * np.outer(np.arange(channels), np.arange(channels) + 0.5) / channels)
-    return basis / np.linalg.norm(basis, axis=1, keepdims=True)
+def estimate_colour(bursts: list[Burst]) -> Colour:
+    """From the first frame of each burst, whose planes must be the camera's channels."""
+    slopes = np.concatenate([_slopes(*_channels(burst)) for burst in bursts], 1)
+    if slopes.size:
+        squares = np.einsum("cp,cp->p", slopes, slopes) + 1e-30
+        slopes *= np.sqrt(np.minimum(_WILD * quantile(squares, 0.99) / squares, 1))
+    covariance = slopes @ slopes.T.astype(float) / max(slopes.shape[1], 1)
+    basis = np.linalg.eigh(covariance + _LUMA_BIAS * (covariance.diagonal().mean() + 1e-20))[1].T[::-1]
+    basis = basis * np.copysign(1, basis.sum(1, keepdims=True))
+    return Colour(basis, np.maximum(np.einsum("ac,ac->a", basis @ covariance, basis), 1e-12))
 
 
-def slope_covariance(planes: ndarray, weights: ndarray) -> ndarray:
-    """Between the planes of one (C, h, w) picture."""
+def _channels(burst: Burst) -> tuple[ndarray, ndarray]:
+    """(C, h, w) values and their weights. Each 2 x 2 cell of a mosaic is one colour pixel."""
+    if burst.mosaic is None:
+        return burst.planes[:, 0], burst.weights[0]
+    channels, weights = averaged(burst.planes[0, :1].repeat(3, 0), burst.weights[0] * burst.mosaic, BOX, 2)
+    return channels, weights.min(0)
+
+
+def _slopes(channels: ndarray, weights: ndarray) -> ndarray:
+    """(C, P): the differences between valid neighbours."""
     known = weights > 0
-    pairs = known[1:] & known[:-1], known[:, 1:] & known[:, :-1]
-    slopes = (planes[:, 1:] - planes[:, :-1]) * pairs[0], (planes[:, :, 1:] - planes[:, :, :-1]) * pairs[1]
-    down, across = (np.einsum("aij,bij->ab", each, each, dtype=float) for each in slopes)
-    return (down + across) / max(sum(map(np.count_nonzero, pairs)), 1)
-
-
-def decorrelated(basis: ndarray, covariance: ndarray) -> tuple[ndarray, ndarray]:
-    """`basis` with its chroma turned to the principal axes of `covariance`, and each new plane's variance."""
-    variances, axes = np.linalg.eigh(covariance[1:, 1:])
-    chroma = axes.T[::-1] @ basis[1:]
-    return np.concatenate([basis[:1], chroma]), np.maximum([covariance[0, 0], *variances[::-1]], 1e-12)
-
-
-def binned_colours(burst: Burst) -> tuple[ndarray, ndarray]:
-    """The planes and weights of the first mosaic, with each 2 x 2 cell as one colour pixel."""
-    assert burst.mosaic
-    colours, weights = averaged(burst.planes[0, :1].repeat(3, 0), burst.valid[0] * burst.mosaic.sites, BOX, 2)
-    return mixed(burst.mosaic.to_camera.T, colours), weights.min(0)
+    down = np.diff(channels, axis=1).reshape(len(channels), -1).compress((known[1:] & known[:-1]).ravel(), 1)
+    across = np.diff(channels, axis=2).reshape(len(channels), -1).compress((known[:, 1:] & known[:, :-1]).ravel(), 1)
+    return np.concatenate([down, across], 1)

@@ -4,7 +4,8 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr.model.geometry import project
-from fastsr.scene.reader import NO_DEFECTS, Exposure, read_planes
+from fastsr.model.photometry import NO_DEFECTS, Photometry, Sensor
+from fastsr.scene.reader import read_planes
 from fastsr.scene.request import Request
 from fastsr.threads import mapped
 from fastsr_kernels.spikes import count_spikes
@@ -15,7 +16,7 @@ _STRIP = 1 << 16  # pixels read at once
 _MOST = 0.01  # share of the pixels, past which spikes are the scene's own pattern
 
 
-def fixed_spikes(request: Request, region: tuple[int, int, int, int], exposure: Exposure) -> ndarray:
+def fixed_spikes(request: Request, region: tuple[int, int, int, int], sensor: Sensor) -> ndarray:
     """(D, 2) sensor positions, by row, that are spikes in nearly all of a few frames. Stars on a tripod are too."""
     count, (top, left, height, width), step = len(request.frames), region, 2 if request.cfa else 1
     probes = np.unique(np.linspace(0, count - 1, _PROBES).astype(int))
@@ -25,7 +26,8 @@ def fixed_spikes(request: Request, region: tuple[int, int, int, int], exposure: 
 
     def in_strip(row: int) -> ndarray:
         shape = (min(rows + 2 * step, top + height - row), width)
-        planes, _ = read_planes(request, probes, np.tile((row, left), (len(probes), 1)), shape, exposure[probes])
+        origins = np.tile((row, left), (len(probes), 1))
+        planes = read_planes(request, probes, origins, shape, sensor, Photometry.equal(len(probes)))[0]
         counts = np.empty(shape, np.float32)
         count_spikes(planes.sum(0) if len(planes) > 1 else planes[0], step, _MARGIN, counts)
         stuck = counts >= max(len(probes) - len(probes) // 3, 3)
@@ -36,7 +38,7 @@ def fixed_spikes(request: Request, region: tuple[int, int, int, int], exposure: 
     return spikes if len(spikes) <= _MOST * height * width else NO_DEFECTS
 
 
-def where_the_scene_moved(spikes: ndarray, maps: ndarray) -> ndarray:
+def confirmed_defects(spikes: ndarray, maps: ndarray) -> ndarray:
     """The spikes that cannot be points of the scene, since different points of it passed over them."""
     if not len(spikes):
         return spikes

@@ -1,93 +1,101 @@
 """The noise level: roughly from one picture, and properly from what a pilot solve leaves unexplained."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from numpy import ndarray
 
-from fastsr.estimate.ranks import quantile
-from fastsr.model.filters import TENT, averaged
-from fastsr.scene.burst import Burst
-from fastsr_kernels.align import DD, EE, LEVEL, ONE, RR
+from fastsr.estimate.pilot import Pilot
+from fastsr.estimate.ranks import quantile, weighted_quantile
+from fastsr.model.burst import Burst
+from fastsr.model.filters import squared_slopes
+from fastsr.model.noise import Noise
+from fastsr.optim.reconstruct import reconstruct
+from fastsr.scene.scene import Scene
 
-_UNEVEN = 3  # ratio of the variances in light and shade from which it pays to tell them apart
 _BLOCK = 6
-_QUIET_QUANTILE, _QUIET_RATIO = 0.25, 0.81  # a quarter of the blocks of pure noise have an rms under this many sigma
+_QUIET, _QUIET_RATIO = 0.25, 0.81  # a quarter of the blocks of pure noise have an rms under this many sigma
+_WEAKER, _STEPS = 0.1, 8  # the prior and the CG steps of the fit that the noise is measured on
+_NEAREST = 5  # frames around the reference, whose motion is known best
+_INLIER = 0.2  # of a sample's own weight
+_TYPICAL = 0.4  # the quantile that stands for a set of blocks
+_LEAST_SHARE = 0.04  # of the noise's variance, that a fit must leave over to measure it by
+_LEAST = 1e-3  # of the contrast: no model is more exact than this
+
+
+def estimate_noise(scene: Scene, pilots: Sequence[Pilot]) -> Noise:
+    """The frames and white noise of variance 1 are fitted alike. The ratio of their residuals is the frames' variance.
+
+    Sigma is that of the flatter blocks, and the jitter is what the steeper ones hold beyond it. Both are quantiles, so
+    that outliers do not count. Where the frames are too few to leave a residual, the scene's noise stands.
+    """
+    frames, white, slopes = np.concatenate([_block_residuals(scene, pilot) for pilot in pilots], 1)
+    if not white.size or (share := quantile(white)) < _LEAST_SHARE:
+        return scene.noise
+    variance, rise, flat = scene.noise.sigma**2, 0.0, slopes <= quantile(slopes, _TYPICAL)
+    for _ in range(2):
+        if scene.request.noise is None:
+            measured = quantile(frames[flat], _TYPICAL) / quantile(white[flat], _TYPICAL)
+            variance = at_least_rounding(scene, max(measured - rise * quantile(slopes[flat]), measured / 4) ** 0.5) ** 2
+        rise = max(weighted_quantile((frames / share - variance) / (slopes + 1e-20), slopes, _TYPICAL), 0)
+    return Noise(variance**0.5, rise**0.5)
+
+
+def _block_residuals(scene: Scene, pilot: Pilot) -> ndarray:
+    """(3, blocks): the mean squares of the frames' residual, of white noise's, and of the slope."""
+    burst, prior = pilot.burst, replace(pilot.prior, factors=_WEAKER * pilot.prior.factors.repeat(2))
+    white = np.resize(_white_noise(), burst.planes.shape) / np.sqrt(np.maximum(burst.weights, 1e-6))
+    data = pilot.data.with_planes(np.concatenate([burst.planes, white]))
+    images = reconstruct(data, prior, [_STEPS], image=np.concatenate([pilot.image, 0 * pilot.image])).image
+    predicted = data.predict(images)
+    known = _exact(burst) & (predicted[1] != 0) & (data.weights > _INLIER * burst.weights)
+    known[np.argsort(np.abs(np.arange(len(known)) - burst.reference), kind="stable")[_NEAREST:]] = False
+    slopes = squared_slopes(pilot.predicted, pilot.predicted[0] != 0)
+    return block_means(np.concatenate([np.square(data.burst.planes - predicted) * burst.weights, slopes[None]]), known)
+
+
+def single_frame_noise(scene: Scene, bursts: list[Burst]) -> float:
+    """From the first frame of the quietest burst."""
+    step = 2 if scene.request.cfa else 1
+    sigmas = [spatial_noise(each.planes[0, 0], _exact(each)[0], step) for each in bursts]
+    return at_least_rounding(scene, min(filter(None, sigmas), default=0))
+
+
+def at_least_rounding(scene: Scene, sigma: float) -> float:
+    rounding = 12**-0.5 / scene.sensor.unit if scene.request.frames.dtype.kind in "ui" else 0
+    return max(sigma, _LEAST, min(rounding, 0.01))
 
 
 def spatial_noise(image: ndarray, weights: ndarray, step: int = 1) -> float:
-    """From the finest checker pattern in the quieter blocks. Fine texture raises it, and compression lowers it."""
-    return quiet_rms(*checker(image[::step, ::step], weights[::step, ::step] > 0)) / _QUIET_RATIO
-
-
-def checker(image: ndarray, known: ndarray) -> tuple[ndarray, ndarray]:
-    """Second differences both ways, scaled to keep the variance of white noise, and where they are known."""
-    image = np.where(known, image, np.float32(np.nan))
+    """From second differences both ways, in the quieter blocks. Fine texture raises it, and compression lowers it."""
+    image = np.where(weights[::step, ::step] > 0, image[::step, ::step], np.float32(np.nan))
     for _ in range(2):
         image = (image[2:] - 2 * image[1:-1] + image[:-2]).T
-    return image / 6, np.isfinite(image)
+    variances = block_means(np.square(image / 6)[None], np.isfinite(image))
+    return quantile(variances, _QUIET) ** 0.5 / _QUIET_RATIO if variances.size else 0.0
 
 
-def quiet_rms(values: ndarray, known: ndarray) -> float:
-    variances = block_variances(values, known)
-    return float(np.sqrt(variances[int(_QUIET_QUANTILE * variances.size)])) if variances.size else 0.0
+def block_means(layers: ndarray, known: ndarray) -> ndarray:
+    """(L, blocks): each layer's mean in the blocks of its last two axes that are not mostly unknown."""
+    block = max(min(_BLOCK, *known.shape[-2:]), 1)
+    down, across = (np.eye(size // block, dtype=np.float32).repeat(block, 1) for size in known.shape[-2:])
+    layers = np.concatenate([np.where(known, layers, 0), known[None]], dtype=np.float32)
+    sums = (down @ layers[..., : down.shape[1], : across.shape[1]] @ across.T).reshape(len(layers), -1)
+    sums = sums[:, sums[-1] > sums[-1].max(initial=0) / 3]
+    return sums[:-1] / sums[-1]
 
 
-def block_variances(values: ndarray, known: ndarray) -> ndarray:
-    """The mean square of each block of the last two axes, in rising order."""
-    block = max(min(_BLOCK, *values.shape[-2:]), 1)
-    down, across = (np.eye(size // block, dtype=np.float32).repeat(block, 1) for size in values.shape[-2:])
-    layers = np.array([np.where(known, values, 0) ** 2, known], np.float32)[..., : down.shape[1], : across.shape[1]]
-    sums, counts = down @ layers @ across.T
-    return np.sort(sums[counts > 0] / counts[counts > 0])
+def _exact(burst: Burst) -> ndarray:
+    """The valid samples, but for those that are censored in every channel and so hold no noise."""
+    exact = burst.weights > 0
+    if burst.censored:
+        exact.flat[burst.censored.samples[burst.censored.may_be_higher.all(0)]] = False
+    return exact
 
 
-def residual_variances(sums: ndarray) -> ndarray:
-    """Each frame's mean squared residual from (N, blocks, sums), capping blocks that hold outliers; NaN if unseen."""
-    counts = sums[..., ONE]
-    seen = counts > 0.2 * counts.max(1, keepdims=True)
-    variances = np.where(seen, sums[..., EE] / (counts + 1e-20), np.inf)
-    medians = np.take_along_axis(np.sort(variances, 1), seen.sum(1, keepdims=True) // 2, 1)
-    with np.errstate(invalid="ignore"):
-        return (np.minimum(variances, 4 * medians) * seen).sum(1) / seen.sum(1)
-
-
-@dataclass(frozen=True)
-class ShotNoise:
-    """Variance relative to the scene's is `base + slope * luma`, and no less than `least`."""
-
-    base: float
-    slope: float
-    least: float
-
-    def weighed(self, burst: Burst) -> Burst:
-        """With weights relative to the quietest samples. Levels are smoothed, or the darker samples would win."""
-        variances = self.base + self.slope * averaged(burst.planes[0], burst.valid, TENT)[0]
-        return replace(burst, valid=burst.valid / np.clip(variances / self.least, 1, 50))
-
-
-def shot_noise(sums: ndarray, typical: float) -> ShotNoise | None:
-    """How the variance, over `typical`, follows the level; None if it hardly does.
-
-    Slope is fitted alongside, since edges leave residuals of their own and are often the brighter.
-    """
-    if not sums.size:
-        return None
-    blocks = sums.reshape(-1, sums.shape[-1])[:: sums.size // 20_000 | 1]
-    blocks = blocks[blocks[:, ONE] > 0.3 * quantile(blocks[:, ONE]) + 1e-6].astype(float)
-    if len(blocks) < 50:
-        return None
-    terms = np.stack([blocks[:, ONE], blocks[:, LEVEL], blocks[:, DD] + blocks[:, RR]], 1) / blocks[:, [ONE]]
-    dim, bright = quantile(terms[:, 1], 0.15), quantile(terms[:, 1], 0.85)
-    usual = (dim <= terms[:, 1]) & (terms[:, 1] <= bright)  # a few stars must not set the slope
-    blocks, terms = blocks[usual], terms[usual]
-    variances, fitted = blocks[:, EE] / blocks[:, ONE] / typical + 1e-3, np.ones(len(blocks))
-    darker = terms[:, 1] < (dim + bright) / 2
-    if variances[~darker].sum() * darker.sum() <= 1.3 * variances[darker].sum() * (~darker).sum():
-        return None
-    for _ in range(3):
-        weighted = terms.T / (fitted * variances + variances**2 / 4 + fitted**2 / 4)
-        line = np.linalg.lstsq(weighted @ terms, weighted @ variances)[0]
-        fitted = np.maximum(terms @ line, 0.02)
-    ends = np.maximum(line[0] + line[1] * np.array([dim, bright]), 0.02)
-    return ShotNoise(float(line[0]), float(line[1]), float(ends[0])) if ends[1] > _UNEVEN * ends[0] else None
+@cache
+def _white_noise() -> ndarray:
+    """Of variance 1. Its length is prime, so that repeating it leaves no two frames alike."""
+    return np.random.default_rng(0).standard_normal(65537, np.float32)

@@ -1,6 +1,6 @@
 """One pass over the frames, in strips: a small picture of each, and the range of their values."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy import ndarray
@@ -8,10 +8,11 @@ from numpy import ndarray
 from fastsr.errors import InputError
 from fastsr.estimate.defects import fixed_spikes
 from fastsr.estimate.pyramid import Level
+from fastsr.model.burst import mixed
 from fastsr.model.filters import BELL, BOX, averaged
 from fastsr.model.geometry import shifting, zooming
-from fastsr.scene.burst import mixed
-from fastsr.scene.reader import Exposure, read_planes
+from fastsr.model.photometry import Photometry, Sensor
+from fastsr.scene.reader import read_planes
 from fastsr.scene.request import Request
 from fastsr.threads import mapped
 from fastsr_kernels import pixels
@@ -20,32 +21,15 @@ _AREA = 200**2  # of the overview, at most
 _SHORTEST_SIDE = 48
 _STRIP = 1 << 18  # pixels read at once
 _LARGE = 1 << 20  # pixels of a frame, from which threads do not just queue for the interpreter
-_SPARSE = 10  # times further above the median than below it, where the values are those of lights on a dark ground
 _BRACKETED = 0.25  # of the contrast, between the frames' mean levels
 _PILE_UP = 5e-4  # share of the values at an extreme that shows clipping
 
 
-@dataclass(frozen=True)
-class Overview:
-    level: Level
-    exposure: Exposure  # with every gain 1
-    limits: tuple[float, float]  # see `Scene`
-    extremes: tuple[float, float]  # the least and greatest scene values
-
-    def sky(self, reference: int, channels: int) -> float | None:
-        """See `Scene`. It is the reference frame's own, since the sky's level drifts from frame to frame."""
-        (dim, middle, _), (low, high) = _spread(self.level[[reference]]), self.extremes
-        ground = (
-            max(low, dim - (middle - dim) / 3) if channels == 1 else low
-        )  # luma does not say how dark one channel gets
-        return middle if high - middle > _SPARSE * (middle - ground) else None
-
-
-def overview(request: Request) -> Overview:
-    region, (zero, rough), ones = _surroundings(request), _rough_units(request), np.ones(len(request.frames))
-    exposure = Exposure(zero, rough, ones, 0 * ones, ones)
-    exposure = replace(exposure, defects=fixed_spikes(request, region, exposure))
-    level, extremes = _binned(request, region, exposure)
+def read_overview(request: Request) -> tuple[Sensor, Level]:
+    region, sensor = _surroundings(request), Sensor(*_rough_units(request))
+    zero, rough = sensor.zero, sensor.unit
+    sensor = replace(sensor, defects=fixed_spikes(request, region, sensor))
+    level, extremes = _binned(request, region, sensor)
 
     lows, highs, at_low, at_high, sizes = extremes.T
     low, high, piled_up = lows.min(), highs.max(), max(_PILE_UP * sizes.sum(), 21)
@@ -55,24 +39,18 @@ def overview(request: Request) -> Overview:
     white = high if at_high[highs == high].sum() > piled_up else np.inf
     if request.levels:
         black, white = ((value - zero) / rough for value in request.levels)
-    exposure = replace(exposure, white=zero + rough * white)
 
     dim, _, bright = _spread(level)
     contrast = max(bright - dim, 0.01 * (high - low)) or 1.0
     if white < np.inf and np.ptp(level.values[:, ::4, ::4].mean((1, 2))) > _BRACKETED * contrast:
-        unclipped = _binned(request, region, exposure)[0]
+        unclipped = _binned(request, region, replace(sensor, white=white))[0]
         level = unclipped if unclipped.weights.any() else level
     level.values[:] *= np.float32(1 / contrast)
-    limits = (float(black / contrast), float(white / contrast))
-    return Overview(
-        level,
-        replace(exposure, unit=float(rough * contrast)),
-        limits,
-        (float(low / contrast), float(high / contrast)),
-    )
+    black, white, low, high = (float(value / contrast) for value in (black, white, low, high))
+    return Sensor(zero, float(rough * contrast), black, white, (low, high), sensor.defects), level
 
 
-def _binned(request: Request, region: tuple[int, int, int, int], exposure: Exposure) -> tuple[Level, ndarray]:
+def _binned(request: Request, region: tuple[int, int, int, int], sensor: Sensor) -> tuple[Level, ndarray]:
     """The luma of every frame, halved until it is small; and the `extremes` of each piece read."""
     (count, _, _, channels), (top, left, height, width) = request.frames.shape, region
     halvings = 0
@@ -85,10 +63,12 @@ def _binned(request: Request, region: tuple[int, int, int, int], exposure: Expos
         frames, strips, extremes = np.arange(first, min(first + batch, count)), [], []
         for row in range(top, top + height, rows):
             origins, shape = np.tile((row, left), (len(frames), 1)), (min(rows, top + height - row), width)
-            planes, weights = read_planes(request, frames, origins, shape, exposure[frames])
+            planes, weights, censored = read_planes(
+                request, frames, origins, shape, sensor, Photometry.equal(len(frames))
+            )
             extremes.append(pixels.extremes(planes.reshape(channels, -1), weights.ravel()))
-            if exposure.white < np.inf:
-                weights *= weights == 1
+            if censored and sensor.white < np.inf:
+                weights.flat[censored.samples] = 0
             strip = mixed(np.full((1, channels), 1 / channels), planes)[0] if channels > 1 else planes[0], weights
             for _ in range(halvings - 1):
                 strip = averaged(*strip, BOX, 2)

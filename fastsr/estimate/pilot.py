@@ -1,108 +1,98 @@
 """A quick linear solve of a sample window: de-aliased but not deblurred, to measure everything else against."""
 
-from functools import cache, cached_property
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy import ndarray
 
 from fastsr.estimate.motion.alignment import Comparison
-from fastsr.estimate.motion.flow import refined_against
-from fastsr.estimate.noise import quiet_rms
+from fastsr.estimate.motion.flow import estimate_local_flow, refine_flow
 from fastsr.estimate.pyramid import Level
-from fastsr.model.blur import gaussian_psf
-from fastsr.model.geometry import Grid, shifting
-from fastsr.model.operator import Operator, margin_for
+from fastsr.model.blur import Blur
+from fastsr.model.burst import Burst
+from fastsr.model.convolution import convolution_by, gaussian_psf
+from fastsr.model.geometry import Grid, Warp, shifting
+from fastsr.model.operator import Operator
+from fastsr.optim.data_term import DataTerm
+from fastsr.optim.reconstruct import Quadratic, reconstruct
+from fastsr.optim.weights import weigh_against_reference
 from fastsr.scene.scene import Scene
-from fastsr.solve.data_term import DataTerm
-from fastsr.solve.outliers import agreement_with_reference
 
 _NARROW_BLUR = 0.25  # low-res pixels: no camera is sharper
-_STEPS, _CLOSER_STEPS, _CLOSER_ROUNDS = 8, 4, 3
-_SOFTER = 0.1  # the closer fit's prior
-_LEAST_SHARE = 0.04  # of the noise, that must be left over to measure it by
+_STEPS = 8
 
 
+@dataclass(frozen=True)
 class Pilot:
-    def __init__(self, scene: Scene, window: Grid) -> None:
-        scale = window.zoom
-        psfs = [gaussian_psf(max(_NARROW_BLUR * scale, 0.5))] * len(scene.used)
-        self.window, self.margin = window, margin_for(psfs)
-        self.grid = window.padded(self.margin).in_whole_vectors()
-        whole = scene.cut(self.grid)
-        self.burst = burst = whole.luma
-        self.weights = agreement_with_reference(whole, self.grid, scene.noise) * (burst.valid > 0)
-        self.operator = Operator(burst.motion, burst.frame_shape, self.grid, psfs)
-        self._stiffness = min(0.3 * (scene.noise * scale) ** 2 / scene.energies[0], 10) + 1e-3
-        self._data = DataTerm(self.operator, burst, self.weights)
-        self.image = self._data.average()
-        self._data.minimise(self.image, None, np.full(1, self._stiffness), _STEPS)
-        self.fused = self.operator.groups[0].blur.apply(self.image)
-        self.motion = burst.motion
-        if scene.model == "flow":
-            self.motion = refined_against(burst, self.operator, self.image, scene.noise)
+    """`image` is about the least of `data` plus `prior`, in luma, on `window` and a margin around it."""
+
+    window: Grid
+    data: DataTerm
+    prior: Quadratic
+    image: ndarray
+    psf: ndarray  # the part of the data term's blur that all frames share
+    warp: Warp  # with any estimated flow refined against the image
+
+    @property
+    def burst(self) -> Burst:
+        return self.data.burst
+
+    @property
+    def grid(self) -> Grid:
+        return self.data.operator.grid
+
+    @property
+    def margin(self) -> int:
+        return (self.grid.shape[0] - self.window.shape[0]) // 2
+
+    @cached_property
+    def fused(self) -> ndarray:
+        """The image as a steady frame would show it, if that had the output's pixels."""
+        return convolution_by(self.psf).apply(self.image)
 
     @property
     def interior(self) -> ndarray:
         return self.fused[0, self.margin :, self.margin :][: self.window.shape[0], : self.window.shape[1]]
 
-    @property
-    def comparison(self) -> Comparison:
-        level = Level(self.burst.planes[0], self.weights, shifting(self.burst.origins))
-        return Comparison(level, self.fused, self.grid.matrix, self.margin - 1.5, self.motion.flow)
-
-    @cached_property
-    def leftover(self) -> float | None:
-        """This pilot's squared residual over the noise's variance; None if the frames are too few to tell."""
-        closest, share = mean_squares(*self.closer_fit[:2])
-        return share * self.misfit / closest if share > _LEAST_SHARE else None
-
-    @cached_property
-    def closer_fit(self) -> tuple[ndarray, ndarray, ndarray]:
-        """Residuals, weights and predictions of the frames and of pure noise, fitted under a much softer prior.
-
-        The pilot's own residual holds detail that its prior smoothed away. The noise shows what a fit leaves over.
-        """
-        frames = np.concatenate([self.burst.planes, self._unit_noise()])
-        images = np.concatenate([self.image, 0 * self.image])
-        data, misfit = self._data.with_frames(frames), self.misfit
-        for _ in range(_CLOSER_ROUNDS):
-            data.minimise(images, None, np.full(2, _SOFTER * self._stiffness), _CLOSER_STEPS)
-            fit = self._compared(frames, images)
-            earlier, misfit = misfit, mean_squares(fit[0][:1], fit[1])[0]
-            if misfit > 0.6 * earlier:
-                break
-        return fit
-
-    def quiet_residual(self) -> float:
-        """The rms residual of the quieter blocks of the frames next to the reference, with outliers left in."""
-        residuals, predicted = self.burst.planes - self.predicted, self.predicted
-        near = np.abs(np.arange(len(self.weights)) - self.burst.reference) == 1
-        return quiet_rms(residuals[0, near], (self.burst.valid[near] > 0.1) & (predicted[0, near] != 0))
-
-    @cached_property
-    def misfit(self) -> float:
-        """The mean squared residual."""
-        return mean_squares(self.burst.planes - self.predicted, self.weights * (self.predicted[0] != 0))[0]
-
     @cached_property
     def predicted(self) -> ndarray:
         """(1, N, h, w); zero where a sample falls off the grid."""
-        return self.operator.forward(self.image)
+        return self.data.predict(self.image)
 
-    def _unit_noise(self) -> ndarray:
-        return np.resize(_white_noise(), self.burst.planes.shape)
+    @cached_property
+    def misfit(self) -> float:
+        """The weighted mean squared residual."""
+        residuals, weights = (self.burst.planes - self.predicted)[0], self.data.weights * (self.predicted[0] != 0)
+        return float(np.vdot(weights * residuals, residuals) / (weights.sum() + 1e-9)) + 1e-20
 
-    def _compared(self, frames: ndarray, images: ndarray) -> tuple[ndarray, ndarray, ndarray]:
-        predicted = self.operator.forward(images)
-        return frames - predicted, self.weights * (predicted[-1] != 0), predicted
-
-
-@cache
-def _white_noise() -> ndarray:
-    """Of variance 1. Its length is prime, so that repeating it leaves no two frames alike."""
-    return (np.random.default_rng(0).random(65537, np.float32) - 0.5) * 12**0.5
+    def comparison(self) -> Comparison:
+        level = Level(self.burst.planes[0], self.data.weights, shifting(self.burst.origins))
+        return Comparison(level, self.fused, self.grid.matrix, self.margin - 1.5, self.warp.flow)
 
 
-def mean_squares(residuals: ndarray, weights: ndarray) -> list[float]:
-    total = float(np.einsum("nij->", weights)) + 1e-9
-    return [float(np.vdot(weights * each, each)) / total + 1e-20 for each in residuals]
+def solve_pilot(scene: Scene, window: Grid) -> Pilot:
+    """Minimises |A x - y|² + weight * |gradient x|², with Wiener's weight for the scene's noise and slopes."""
+    psf = gaussian_psf(max(_NARROW_BLUR * window.zoom, 0.5))
+    blur = Blur.steady([psf] * len(scene.used))
+    data = luma_data_term(scene, window.padded(blur.margin).in_whole_vectors(), blur)
+    prior = Quadratic(
+        np.full(1, min(0.3 * (scene.noise.sigma * window.zoom) ** 2 / scene.colour.energies[0], 10) + 1e-3)
+    )
+    image = reconstruct(data, prior, [_STEPS]).image
+    return Pilot(window, data, prior, image, psf, refined_warp(scene, data, image))
+
+
+def luma_data_term(scene: Scene, grid: Grid, blur: Blur) -> DataTerm:
+    """Outliers are told from all the channels."""
+    whole = estimate_local_flow(scene, scene.read(grid))
+    burst, weights = whole.luma, weigh_against_reference(whole, grid, scene.noise.sigma, blur)
+    return DataTerm(Operator(burst.warp, burst.frame_shape, grid, blur), burst, weights * (burst.weights > 0))
+
+
+def refined_warp(scene: Scene, data: DataTerm, image: ndarray) -> Warp:
+    return (
+        refine_flow(data.burst, data.operator, image, scene.noise.sigma)
+        if scene.motion.model == "flow"
+        else data.burst.warp
+    )

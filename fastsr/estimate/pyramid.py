@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from numpy import ndarray
 
 from fastsr.model.filters import BELL, TENT, averaged
-from fastsr.model.geometry import Shape, zooming
+from fastsr.model.geometry import Indices, Shape, zooming
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Level:
         """In frame pixels."""
         return float(self.to_frame[0, 0, 0])
 
-    def __getitem__(self, frames: ndarray | list[int] | slice) -> "Level":
+    def __getitem__(self, frames: Indices) -> "Level":
         return Level(self.values[frames], self.weights[frames], self.to_frame[frames])
 
     def smoothed(self, taps: ndarray = TENT) -> "Level":

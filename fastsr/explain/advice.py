@@ -50,12 +50,12 @@ def sample_phases(scene: Scene) -> ndarray:
     top, left, height, width = scene.request.region
     shares = (np.indices((_PROBES, _PROBES)).reshape(2, -1).T + 0.5) / _PROBES
     places = np.floor(shares * (height, width)) + np.array([top, left])
-    pixels = np.rint(project(np.linalg.inv(scene.maps), places))
-    if scene.flow:
-        cells = np.rint(project(scene.flow.grid.matrix, pixels)).astype(int)
-        rows, cols = np.moveaxis(cells.clip(0, np.subtract(scene.flow.grid.shape, 1)), -1, 0)
-        pixels = pixels + scene.flow.values[np.arange(len(pixels))[:, None], :, rows, cols]
-    return (project(scene.maps, pixels) + 0.5) % 1 - 0.5
+    pixels = np.rint(project(np.linalg.inv(scene.motion.maps), places))
+    if scene.motion.flow:
+        cells = np.rint(project(scene.motion.flow.grid.matrix, pixels)).astype(int)
+        rows, cols = np.moveaxis(cells.clip(0, np.subtract(scene.motion.flow.grid.shape, 1)), -1, 0)
+        pixels = pixels + scene.motion.flow.values[np.arange(len(pixels))[:, None], :, rows, cols]
+    return (project(scene.motion.maps, pixels) + 0.5) % 1 - 0.5
 
 
 def coverage(phases: ndarray, scale: tuple[float, float]) -> float:
@@ -71,14 +71,14 @@ def finest_detail(scene: Scene) -> float:
     Samples spread evenly bound the variance at frequency f by `noise^2 / sum(gain(f)^2)`; no others do better.
     The scene's power is taken to fall as `1 / f^2`, from the level that gives the frames their measured slopes.
     """
-    distinct = {id(psf): psf for psf in scene.psfs}
+    distinct = {id(psf): psf for psf in scene.blur.whole}
     by_blur = {key: _power_gains(psf, scene.request.grid.scale) for key, psf in distinct.items()}
-    gains = np.array([by_blur[id(psf)] for psf in scene.psfs])
-    slopes = max(scene.energies[0] - 2 * scene.noise**2, 0.1 * scene.energies[0])
+    gains = np.array([by_blur[id(psf)] for psf in scene.blur.whole])
+    slopes = max(scene.colour.energies[0] - 2 * scene.noise.sigma**2, 0.1 * scene.colour.energies[0])
     seen = np.mean(gains[scene.reference] * (1 - j0(2 * np.pi * _FREQUENCIES)) * 4 * np.pi / _FREQUENCIES)
     power = slopes / seen / _FREQUENCIES**2
-    stacked = np.sqrt(scene.exposure.trust @ gains)
-    above = power > cramer_rao_bound(_FREQUENCIES, stacked, noise=scene.noise / np.sqrt(2))
+    stacked = np.sqrt(scene.photometry.weights @ gains)
+    above = power > cramer_rao_bound(_FREQUENCIES, stacked, noise=scene.noise.sigma / np.sqrt(2))
     return float(_FREQUENCIES[max(np.logical_and.accumulate(above).sum() - 1, 0)])
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy import ndarray
 from PIL import Image
 
-from fastsr.srgb import to_srgb
+from fastsr.model.srgb import to_srgb
 
 _BLUE, _RED, _RULE = "#0969da", "#cf222e", "#d0d7de"
 

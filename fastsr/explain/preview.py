@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from fastsr.model.blur import smooth
+from fastsr.model.convolution import smooth
 from fastsr.model.geometry import Grid
+from fastsr.pipeline.tiles.job import Job
 from fastsr.scene.single import alone, picture
-from fastsr.tiles.job import Job
 
 _SIDE = 1024  # output pixels, at most
 _TENT = np.array([0.25, 0.5, 0.25])
@@ -42,7 +42,7 @@ class Preview:
 
 def _reference_pixels(job: Job, top: int, left: int, height: int, width: int) -> ndarray:
     job = replace(job, scene=alone(job.scene, job.scene.reference))
-    burst = job.scene.cut(Grid((top, left), (1, 1), (height, width)))
+    burst = job.scene.read(Grid((top, left), (1, 1), (height, width)))
     row, col = (top, left) - burst.origins[0]
     return job.pixels(picture(burst)[:, row : row + height, col : col + width])
 
@@ -51,9 +51,9 @@ def _sharpness(job: Job, top: int, left: int, height: int, width: int) -> ndarra
     scene = job.scene
     window, slopes = scene.request.grid.window(top, left, height, width), []
     for n in range(len(scene.used)):
-        burst = scene.only([n]).cut(window)
+        burst = scene.only([n]).read(window)
         # Smoothing keeps noise, and a mosaic's pattern, from passing for detail.
-        luma, known = smooth(burst.planes[0], _TENT)[0], smooth((burst.valid > 0).astype(np.float32), _TENT)[0] > 0.99
+        luma, known = smooth(burst.planes[0], _TENT)[0], smooth((burst.weights > 0).astype(np.float32), _TENT)[0] > 0.99
         down, across = (luma[1:] - luma[:-1])[known[1:] & known[:-1]], np.diff(luma)[known[:, 1:] & known[:, :-1]]
         slopes.append(np.sqrt((np.sum(down**2) + np.sum(across**2)) / (down.size + across.size + 1)) + 1e-9)
     sharpness = np.full(len(scene.request.frames), np.nan)

@@ -15,11 +15,11 @@ from numpy import ndarray
 from fastsr.errors import InputError, printable
 from fastsr.explain import figures, summary
 from fastsr.explain.advice import coverage, sample_phases
+from fastsr.explain.record import Record, plain
 from fastsr.io import Frames, replacing
 from fastsr.io.depth import display_range, to_depth
 from fastsr.io.output import PathLike, as_path, check_target, writing
 from fastsr.model.geometry import pixel_positions, project
-from fastsr.result import Result, plain
 
 _MAP_SIDE = 256
 _HASHED_ROWS = 256
@@ -33,7 +33,7 @@ def check_report(path: PathLike, overwrite: bool) -> None:
 
 
 def write_report(
-    result: Result,
+    result: Record,
     path: PathLike,
     overwrite: bool = False,
     given: dict[str, Any] | None = None,
@@ -62,7 +62,7 @@ def _rows(pairs: Iterable[tuple[str, object]]) -> str:
     return "".join(f'<tr class="{label}"><th>{label}</th><td>{_text(value)}</td></tr>' for label, value in pairs)
 
 
-def _views(result: Result) -> dict[str, str]:
+def _views(result: Record) -> dict[str, str]:
     scene, preview, phases = result.scene, result.preview, sample_phases(result.scene)
     before, after = _displayed(result)
     kept = _kept(result)
@@ -83,7 +83,7 @@ def _views(result: Result) -> dict[str, str]:
     }
 
 
-def _displayed(result: Result) -> list[ndarray]:
+def _displayed(result: Record) -> list[ndarray]:
     """Before and after as 8-bit grey or RGB, on one scale. Measurements are stretched, or stars would not show."""
     before, after = figures.grey_or_rgb(result.preview.before), figures.grey_or_rgb(result.preview.after)
     levels = display_range(after, result.metadata.levels)
@@ -93,23 +93,23 @@ def _displayed(result: Result) -> list[ndarray]:
     return [to_depth(each, np.dtype(np.uint8), *levels) for each in (before, after)]
 
 
-def _kept(result: Result) -> np.ma.MaskedArray:
+def _kept(result: Record) -> np.ma.MaskedArray:
     """Each used frame's weights, moved onto the preview; masked where the frame does not reach."""
     scene, weights, (corner, size) = result.scene, result.weights, np.reshape(result.preview.region, (2, 2))
     rows, cols = np.ceil(size * min(_MAP_SIDE / size.max(), 1)).astype(int).tolist()
     places = corner + (pixel_positions((rows, cols)) + 0.5) * size / (rows, cols) - 0.5
     kept = np.ma.masked_all((len(scene.used), rows * cols), np.float32)
     for n, k in enumerate(scene.used):
-        pixels = np.rint(project(np.linalg.inv(scene.maps[n]), places) / result.weight_step).astype(int)
+        pixels = np.rint(project(np.linalg.inv(scene.motion.maps[n]), places) / result.weight_step).astype(int)
         inside = ((pixels >= 0) & (pixels < weights.shape[1:])).all(1)
         kept[n, inside] = weights[k][tuple(pixels[inside].T)]
     return kept.reshape(-1, rows, cols)
 
 
-def _frame_rows(result: Result, kept: ndarray) -> Iterator[str]:
+def _frame_rows(result: Record, kept: ndarray) -> Iterator[str]:
     scene, shaken, gains = result.scene, summary.shaken(result), result.gains
     middle = scene.request.grid.corners.mean(0, keepdims=True)
-    shifts = dict(zip(scene.used, (project(scene.maps, middle) - middle)[:, 0].round(2) + 0.0, strict=True))
+    shifts = dict(zip(scene.used, (project(scene.motion.maps, middle) - middle)[:, 0].round(2) + 0.0, strict=True))
     weights = np.zeros(len(result.names))
     weights[scene.used] = kept * result.trust[scene.used]
     for k, name in enumerate(result.names):
@@ -126,13 +126,13 @@ def _bar(values: ndarray, k: int) -> str:
     return f'<meter value="{values[k]:.3g}" max="{np.nanmax(values):.3g}"></meter>{values[k]:.2f}'
 
 
-def _settings(result: Result, given: dict[str, Any]) -> list[tuple[str, object]]:
+def _settings(result: Record, given: dict[str, Any]) -> list[tuple[str, object]]:
     versions = ", ".join(f"{name} {version(name)}" for name in ("fastsr", "numba", "numpy", "scipy"))
     settings = result.settings | {name: plain(value) for name, value in given.items() if value is not None}
     return [("versions", versions), *((name, value) for name, value in settings.items() if value is not None)]
 
 
-def _hashes(result: Result, files: Iterable[Path]) -> Iterator[tuple[object, str]]:
+def _hashes(result: Record, files: Iterable[Path]) -> Iterator[tuple[object, str]]:
     """Of files where there are any, and otherwise of the pixels."""
     paths = [path for path in result.paths if path.is_file()]
     if not paths or len(paths) < len(result.paths):

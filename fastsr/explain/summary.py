@@ -2,19 +2,18 @@
 
 from collections import defaultdict
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
-if TYPE_CHECKING:
-    from fastsr.result import Result
+from fastsr.explain.record import Record
 
 _NAMED = 3  # dropped frames per reason, and reasons
 _LEAST_SHAKE = 0.1  # sigma, in output pixels
 
 
-def facts(result: "Result") -> dict[str, Any]:
+def facts(result: Record) -> dict[str, Any]:
     """Ready for JSON."""
     names = result.names
     return {
@@ -59,7 +58,7 @@ def sigma(kernel: ndarray) -> float:
     return float(np.sqrt(max(variances.mean(), 0)))
 
 
-def shaken(result: "Result") -> ndarray:
+def shaken(result: Record) -> ndarray:
     """(N,) booleans."""
     return np.array([kernel.size > 1 and sigma(kernel) > _LEAST_SHAKE for kernel in result.kernels])
 

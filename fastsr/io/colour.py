@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fastsr.srgb import to_linear
+from fastsr.model.srgb import to_linear
 
 ColourTags = tuple[tuple[bytes, bytes], ...]  # chunk name, content
 

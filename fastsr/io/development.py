@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from fastsr.srgb import to_srgb
+from fastsr.model.srgb import to_srgb
 
 DEVELOPED_WHITE = 65535
 

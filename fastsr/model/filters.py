@@ -19,6 +19,16 @@ def averaged(values: ndarray, weights: ndarray, taps: ndarray, step: int = 1) ->
     return means, totals
 
 
+def squared_slopes(planes: ndarray, known: ndarray) -> ndarray:
+    """(N, h, w): the squared gradient of (C, N, h, w) planes, from `known` neighbours, as a mean over the planes."""
+    squares = np.zeros(known.shape, np.float32)
+    for ahead, behind in ((np.s_[..., 1:, :], np.s_[..., :-1, :]), (np.s_[..., 1:], np.s_[..., :-1])):
+        steps = np.square(planes[ahead] - planes[behind]).mean(0) * (known[ahead] & known[behind]) / 2
+        squares[ahead] += steps
+        squares[behind] += steps
+    return squares
+
+
 def eroded(images: ndarray, radius: int, sign: float = 1.0) -> ndarray:
     """The least value within a square."""
     out = np.empty_like(images)

@@ -11,6 +11,7 @@ from numpy import ndarray
 from fastsr_kernels.simd import LANES
 
 Shape = tuple[int, int]
+Indices = ndarray | list[int] | slice  # of frames
 NO_FLOW = np.empty((0, 2, 0, 0), np.float32)
 
 
@@ -82,14 +83,14 @@ class Grid:
 
 
 @dataclass(frozen=True)
-class Motion:
-    """Pixel p of frame k shows the point `maps[k] @ (p + flow[k, :, p])` of the reference view."""
+class Warp:
+    """Pixel p of window k shows the point `maps[k] @ (p + flow[k, :, p])` of the reference view."""
 
     maps: ndarray  # (N, 3, 3)
     flow: ndarray = field(default_factory=lambda: NO_FLOW)  # (N, 2, h, w), float32, or empty
 
-    def __getitem__(self, frames: ndarray | list[int] | slice) -> "Motion":
-        return Motion(self.maps[frames], self.flow[frames] if self.flow.size else NO_FLOW)
+    def __getitem__(self, frames: Indices) -> "Warp":
+        return Warp(self.maps[frames], self.flow[frames] if self.flow.size else NO_FLOW)
 
     def displacements(self, shape: Shape) -> ndarray:
         """The public dense form, (N, h, w, 2)."""

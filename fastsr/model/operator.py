@@ -8,15 +8,16 @@ from numpy import ndarray
 
 from fastsr.limits import MAX_CHANNELS
 from fastsr.model.arrays import aligned
-from fastsr.model.blur import Blur, blur_by, covariance
-from fastsr.model.geometry import Grid, Motion, Shape, project, shifting
+from fastsr.model.blur import Blur
+from fastsr.model.convolution import Convolution, convolution_by, covariance
+from fastsr.model.geometry import Grid, Shape, Warp, project, shifting
 from fastsr.model.sampler import NO_WEIGHTS, Sampler
-from fastsr.model.shake import ShakenSampler, factors
+from fastsr.model.shake import ShakenSampler
 from fastsr_kernels.jit import sharers
 from fastsr_kernels.stencil import apply_stencil
 
 _NEARLY = 0.08  # of a PSF's mass: no more than the frames of one group may differ by
-_FOLDS_FROM = 3  # frames; fewer are quicker to sample and spread than to pass through a stencil
+_STENCIL_FROM = 3  # frames; fewer are quicker to sample and scatter than to pass through a stencil
 
 
 @dataclass(frozen=True)
@@ -24,39 +25,41 @@ class Group:
     """Frames that share one blur, or that share the camera's and each add their shake."""
 
     frames: ndarray | slice
-    blur: Blur
+    convolution: Convolution
     sampler: Sampler | ShakenSampler
 
 
 class Operator:
     """From (C, H, W) images on `grid` to (C, N, h, w) frames.
 
-    `psfs` holds each frame's whole blur; frames that hold the same array share its cost, and those from
-    `shaken_psfs` share the camera's part. Samples whose footprint leaves the grid count as zero, or with
-    `clamp` read the nearest edge.
+    Samples whose footprint leaves the grid count as zero, or with `clamp` read the nearest edge.
     """
 
-    def __init__(
-        self, motion: Motion, frame_shape: Shape, grid: Grid, psfs: Sequence[ndarray], clamp: bool = False
-    ) -> None:
-        self.grid, self.frame_shape, self.count = grid, frame_shape, len(motion.maps)
-        cameras, kernels = zip(*map(factors, psfs), strict=True)
+    def __init__(self, warp: Warp, frame_shape: Shape, grid: Grid, blur: Blur, clamp: bool = False) -> None:
+        self.grid, self.frame_shape, self.count = grid, frame_shape, len(warp.maps)
+        cameras, kernels = zip(*blur.factors, strict=True)
         self.groups = []
-        for members, psf in _share_blurs(motion, frame_shape, grid, cameras):
-            blur = blur_by(psf)
-            border = (blur.radius + 0.5) * (-1 if clamp else 1)
+        for members, psf in _share_blurs(warp, frame_shape, grid, cameras):
+            convolution = convolution_by(psf)
+            border = (convolution.radius + 0.5) * (-1 if clamp else 1)
             steady, shaken = [k for k in members if kernels[k] is None], [k for k in members if kernels[k] is not None]
             for alike in filter(None, (steady, shaken)):
                 frames = slice(None) if len(alike) == self.count else np.array(alike)
-                moved = motion[frames]
-                layout = (shifting(blur.shift) @ grid.matrix @ moved.maps, moved.flow, frame_shape, grid.shape, border)
+                moved = warp[frames]
+                layout = (
+                    shifting(convolution.shift) @ grid.matrix @ moved.maps,
+                    moved.flow,
+                    frame_shape,
+                    grid.shape,
+                    border,
+                )
                 sampler = Sampler(*layout) if alike is steady else ShakenSampler(*layout, [kernels[k] for k in alike])
-                self.groups.append(Group(frames, blur, sampler))
+                self.groups.append(Group(frames, convolution, sampler))
 
     def templates(self, images: ndarray) -> Iterator[tuple[ndarray | slice, ndarray, Sampler]]:
         """Sets of frames, each with the images as those frames blur them and the sampler that reads them."""
         for group in self.groups:
-            blurred = group.blur.apply(images)
+            blurred = group.convolution.apply(images)
             if isinstance(group.sampler, Sampler):
                 yield group.frames, blurred, group.sampler
             else:
@@ -65,10 +68,10 @@ class Operator:
 
     def forward(self, images: ndarray) -> ndarray:
         if len(self.groups) == 1:
-            return self.groups[0].sampler.sample(self.groups[0].blur.apply(images))
+            return self.groups[0].sampler.sample(self.groups[0].convolution.apply(images))
         out = np.empty((len(images), self.count, *self.frame_shape), np.float32)
         for group in self.groups:
-            out[:, group.frames] = group.sampler.sample(group.blur.apply(images))
+            out[:, group.frames] = group.sampler.sample(group.convolution.apply(images))
         return out
 
     def adjoint(self, values: ndarray, weights: ndarray = NO_WEIGHTS) -> ndarray:
@@ -76,8 +79,8 @@ class Operator:
 
         def part(group: Group) -> ndarray:
             own_weights = weights[group.frames] if weights.size else weights
-            spread = group.sampler.spread(np.ascontiguousarray(values[:, group.frames]), own_weights)
-            return group.blur.apply(spread, transposed=True)
+            scattered = group.sampler.adjoint(np.ascontiguousarray(values[:, group.frames]), own_weights)
+            return group.convolution.apply(scattered, transposed=True)
 
         return _summed(part, self.groups)
 
@@ -85,13 +88,6 @@ class Operator:
         """A' W A, as a function of images."""
         parts = [_normal(group, weights[group.frames]) for group in self.groups]
         return lambda images: _summed(lambda part: part(images), parts)
-
-
-def margin_for(psfs: Sequence[ndarray]) -> int:
-    """How far a grid must reach beyond a view for all of the view's samples to count."""
-    cameras, kernels = zip(*map(factors, psfs), strict=True)
-    widest = max(blur_by(psf).radius for psf in {id(psf): psf for psf in cameras}.values())
-    return widest + max(0 if kernel is None else len(kernel) // 2 for kernel in kernels) + 2
 
 
 def _summed(compute: Callable[..., ndarray], items: Sequence[object]) -> ndarray:
@@ -102,25 +98,27 @@ def _summed(compute: Callable[..., ndarray], items: Sequence[object]) -> ndarray
 
 
 def _normal(group: Group, weights: ndarray) -> Callable[[ndarray], ndarray]:
-    blur, sampler = group.blur, group.sampler
-    if isinstance(sampler, ShakenSampler) or len(weights) < _FOLDS_FROM:
-        return lambda images: blur.apply(sampler.spread(sampler.sample(blur.apply(images)), weights), transposed=True)
-    stencil, ones = sampler.fold(weights), np.ones(MAX_CHANNELS, np.float32)
+    convolution, sampler = group.convolution, group.sampler
+    if isinstance(sampler, ShakenSampler) or len(weights) < _STENCIL_FROM:
+        return lambda images: convolution.apply(
+            sampler.adjoint(sampler.sample(convolution.apply(images)), weights), transposed=True
+        )
+    stencil, ones = sampler.normal_stencil(weights), np.ones(MAX_CHANNELS, np.float32)
 
     def apply(images: ndarray) -> ndarray:
-        blurred, folded = blur.apply(images), aligned(images.shape)
-        apply_stencil(stencil, ones, blurred, False, sharers(), folded)
-        return blur.apply(folded, transposed=True, out=blurred)
+        blurred, applied = convolution.apply(images), aligned(images.shape)
+        apply_stencil(stencil, ones, blurred, False, sharers(), applied)
+        return convolution.apply(applied, transposed=True, out=blurred)
 
     return apply
 
 
 def _share_blurs(
-    motion: Motion, frame_shape: Shape, grid: Grid, psfs: Sequence[ndarray]
+    warp: Warp, frame_shape: Shape, grid: Grid, psfs: Sequence[ndarray]
 ) -> list[tuple[list[int], ndarray]]:
     """Group the frames by their blur as the grid sees it: a frame that is far rolled or zoomed turns its PSF too."""
     steps = np.array([[0, 0], [1, 0], [0, 1]])
-    moved = project(motion.maps, np.array(frame_shape) / 2 + steps) * grid.scale
+    moved = project(warp.maps, np.array(frame_shape) / 2 + steps) * grid.scale
     turns = np.swapaxes(moved[:, 1:] - moved[:, :1], 1, 2) / grid.scale
     groups, left = [], np.ones(len(psfs), bool)
     while left.any():

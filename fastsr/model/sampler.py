@@ -28,14 +28,14 @@ class Sampler:
         sampling.sample(images, self.maps, self.flow, self.border, out)
         return out
 
-    def spread(self, values: ndarray, weights: ndarray = NO_WEIGHTS) -> ndarray:
+    def adjoint(self, values: ndarray, weights: ndarray = NO_WEIGHTS) -> ndarray:
         """S' W values: (C, N, h, w) to (C, H, W)."""
         out = aligned((len(values), *self.grid_shape))
         for c in range(0, len(values), scatter.PLANES):
             self._scatter(values[c : c + scatter.PLANES], weights, out[c : c + scatter.PLANES])
         return out
 
-    def fold(self, weights: ndarray) -> ndarray:
+    def normal_stencil(self, weights: ndarray) -> ndarray:
         """S' W S as a (13, H, W) stencil, which costs the same to apply for any number of frames."""
         out = aligned((len(OFFSETS), *self.grid_shape))
         self._scatter(weights[None], NO_WEIGHTS, out)

@@ -1,7 +1,6 @@
 """K: a frame's own shake, applied after the camera's blur that all frames share."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 from numpy import ndarray
@@ -42,14 +41,14 @@ class ShakenSampler:
         shaken.sample(images, self._paths, self.maps, self.flow, self.borders, out)
         return out
 
-    def spread(self, values: ndarray, weights: ndarray = NO_WEIGHTS) -> ndarray:
+    def adjoint(self, values: ndarray, weights: ndarray = NO_WEIGHTS) -> ndarray:
         """K' S' W values: (C, N, h, w) to (C, H, W)."""
-        return self.spread_apart(values, weights, min(_PARTS, -(-len(self.maps) // 4))).sum(0)
+        return self.adjoint_in_parts(values, weights, min(_PARTS, -(-len(self.maps) // 4))).sum(0)
 
-    def spread_apart(self, values: ndarray, weights: ndarray, parts: int) -> ndarray:
+    def adjoint_in_parts(self, values: ndarray, weights: ndarray, parts: int) -> ndarray:
         """To (parts, C, H, W), with frame k in part `k % parts`."""
         out = np.zeros((parts, len(values), *self.grid_shape), np.float32)
-        shaken.spread(values, weights, self._paths, self.maps, self.flow, self.borders, out)
+        shaken.adjoint(values, weights, self._paths, self.maps, self.flow, self.borders, out)
         return out
 
     def apart(self, images: ndarray) -> Iterator[tuple[ndarray, Sampler]]:
@@ -59,26 +58,6 @@ class ShakenSampler:
             blur.sparse(images, taps, np.ascontiguousarray(offsets), smeared)
             flow = self.flow[own] if self.flow.size else self.flow
             yield smeared, Sampler(self.maps[own], flow, self.frame_shape, self.grid_shape, self.borders[k])
-
-
-class ShakenPsf(ndarray):
-    """A frame's whole blur, which remembers its two factors so that the operator can apply them one by one."""
-
-    factors: tuple[ndarray, ndarray] | None = None  # lost by any arithmetic, as it should be
-
-    def __reduce__(self) -> Any:
-        """So that a worker process applies it the same way."""
-        return (_shaken, self.factors) if self.factors else super().__reduce__()
-
-
-def shaken_psfs(psf: ndarray, kernels: Sequence[ndarray] | ndarray) -> list[ndarray]:
-    """Each frame's whole blur: the camera's `psf` convolved with its kernel, or `psf` itself for a delta."""
-    return [_shaken(psf, kernel) for kernel in kernels]
-
-
-def factors(psf: ndarray) -> tuple[ndarray, ndarray | None]:
-    """The camera's part of a frame's whole blur, and its shake, as far as they are known apart."""
-    return psf.factors if isinstance(psf, ShakenPsf) and psf.factors else (psf, None)
 
 
 def deltas(count: int, radius: int) -> ndarray:
@@ -105,12 +84,3 @@ def convolved(first: ndarray, second: ndarray) -> ndarray:
     """The full convolution of two 2-D kernels."""
     shape = (first.shape[0] + second.shape[0] - 1, first.shape[1] + second.shape[1] - 1)
     return np.fft.irfft2(np.fft.rfft2(first, shape) * np.fft.rfft2(second, shape), shape)
-
-
-def _shaken(psf: ndarray, kernel: ndarray) -> ndarray:
-    kernel = resized(kernel, reach(kernel))
-    if kernel.size == 1:
-        return psf
-    whole = convolved(psf, kernel).view(ShakenPsf)
-    whole.factors = psf, kernel
-    return whole

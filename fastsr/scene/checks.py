@@ -9,10 +9,11 @@ from numpy import ndarray
 from fastsr import limits
 from fastsr.errors import InputError
 from fastsr.io.metadata import BAYER_PATTERNS
-from fastsr.model.blur import gaussian_psf
-from fastsr.model.geometry import Motion, Shape, project, shifting
+from fastsr.model.convolution import gaussian_psf
+from fastsr.model.geometry import Shape, Warp, project, shifting
 
 MOTION_MODELS = ("auto", "translation", "affine", "homography", "flow")
+TRANSFERS = ("auto", "srgb", "linear")
 MAX_PSF_SIDE = 257
 MAX_DISPLACEMENT = 1e7
 
@@ -120,17 +121,28 @@ def motion_array(value: Any, count: int | None, shape: Shape) -> ndarray:
     return array
 
 
-def known_motion(value: Any, count: int | None, shape: Shape) -> Motion:
+def without_unknown_frames(motion: Any) -> tuple[Any, list[int]]:
+    """Given motion, with each frame that is NaN throughout put at rest; and those frames."""
+    if not isinstance(motion, ndarray) or motion.dtype.kind != "f" or motion.ndim < 2:
+        return motion, []
+    unknown = np.flatnonzero(np.isnan(motion).all(tuple(range(1, motion.ndim))))
+    if unknown.size:
+        motion = motion.copy()
+        motion[unknown] = np.eye(3) if motion.shape[1:] == (3, 3) else 0
+    return motion, unknown.tolist()
+
+
+def known_motion(value: Any, count: int | None, shape: Shape) -> Warp:
     array = motion_array(value, count, shape)
     if array.ndim == 3:
-        return Motion(_sound_matrices(array, shape))
+        return Warp(_sound_matrices(array, shape))
     if np.abs(array).max() > MAX_DISPLACEMENT:
         raise InputError(f"motion: it moves a pixel by {np.abs(array).max():g}; give it in low-res pixels")
     if array.ndim == 2:
-        return Motion(shifting(array))
+        return Warp(shifting(array))
     shifts = array.mean((1, 2))
     flow = np.moveaxis(array - shifts[:, None, None], -1, 1)
-    return Motion(shifting(shifts), np.ascontiguousarray(flow, np.float32))
+    return Warp(shifting(shifts), np.ascontiguousarray(flow, np.float32))
 
 
 def _sound_matrices(matrices: ndarray, shape: Shape) -> ndarray:

@@ -1,6 +1,6 @@
 """One call's frames and keywords, checked."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -9,20 +9,19 @@ from numpy import ndarray
 from fastsr.errors import InputError
 from fastsr.io import Frames
 from fastsr.io.pixels import ALL
-from fastsr.model.geometry import Grid, Motion
+from fastsr.model.geometry import Grid, Warp
 from fastsr.scene import checks
-from fastsr.scene.measured import dropped_from
 
 
 @dataclass(frozen=True)
 class Request:
-    """What the caller fixed. `None` is for the survey to estimate."""
+    """What the caller fixed. `None` is to be estimated."""
 
     frames: Frames
     region: tuple[int, int, int, int]
     grid: Grid
     reference: int | None
-    motion: str | Motion
+    motion: str | Warp
     psfs: list[ndarray] | None  # per frame
     psf_is_whole: bool  # each frame's whole blur was given, so there is no shake left to estimate
     noise: float | None
@@ -30,7 +29,8 @@ class Request:
     strength: float
     mask: Any
     cfa: str | None
-    dropped: dict[int, str] = field(default_factory=dict)  # by the call that measured the motion
+    transfer: str
+    dropped: dict[int, str]  # the frames whose given motion is NaN
 
     @classmethod
     def checked(
@@ -47,6 +47,7 @@ class Request:
         mask: Any = None,
         cfa: Any = None,
         roi: Any = None,
+        transfer: Any = "auto",
     ) -> Self:
         count, height, width, channels = frames.shape
         region, cfa = checks.region(roi, (height, width)), frames.meta.cfa if cfa is None else cfa
@@ -56,14 +57,18 @@ class Request:
                 raise InputError(
                     f"cfa: frames of {height} x {width} x {channels} are not mosaics; give one channel, or drop cfa"
                 )
+        unknown: list[int] = []
+        if isinstance(motion, str):
+            motion = checks.choice("motion", motion, checks.MOTION_MODELS)
+        else:
+            motion, unknown = checks.without_unknown_frames(motion)
+            motion = checks.known_motion(motion, count, (height, width))
         return cls(
             frames,
             region,
             Grid.over(region, checks.scale(scale)),
             None if reference is None else checks.reference(reference, count),
-            checks.choice("motion", motion, checks.MOTION_MODELS)
-            if isinstance(motion, str)
-            else checks.known_motion(motion, count, (height, width)),
+            motion,
             None if psf is None else checks.psfs(psf, count),
             psf is not None and np.ndim(psf) == 3,
             None if noise is None else checks.amount("noise", noise),
@@ -71,7 +76,8 @@ class Request:
             checks.amount("strength", strength),
             None if mask is None else checks.mask(mask, (count, height, width)),
             cfa,
-            dropped_from(motion),
+            checks.choice("transfer", transfer, checks.TRANSFERS),
+            dict.fromkeys(unknown, "without a known motion"),
         )
 
     @property

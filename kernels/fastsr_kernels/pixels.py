@@ -3,7 +3,7 @@
 import numpy as np
 from numpy import ndarray
 
-from fastsr_kernels.jit import helper, kernel, prange
+from fastsr_kernels.jit import helper, kernel, prange, total
 from fastsr_kernels.simd import (
     HUGE,
     LANES,
@@ -22,30 +22,35 @@ from fastsr_kernels.simd import (
 
 
 @kernel
-def normalise(
-    planes: ndarray, gains: ndarray, offsets: ndarray, white: float, trust: ndarray, weights: ndarray
-) -> None:
-    """Turn `planes` (C, N, pixels) into gains[k] * planes + offsets[k], and weigh each pixel.
+def normalise(planes: ndarray, terms: ndarray, weights: ndarray) -> bool:
+    """Turn `planes` (C, N, pixels) into scale * planes + offset, and give each pixel its frame's weight.
 
-    Frame k's weights are trust[k, 0], or trust[k, 1] where a channel reaches `white`, or 0 where one is not finite.
+    `terms` is (4, N): scales, offsets, ceilings and weights. A pixel with no finite channel is zero, and so is its
+    weight; one with some keeps NaN in the others. Returns whether there is any NaN, or any value at its ceiling.
     """
+    inexact = np.empty(len(weights))
     for k in prange(len(weights)):
-        _normalise_frame(planes, gains[k], offsets[k], white, trust[k, 0], trust[k, 1], weights, np.int64(k))
+        inexact[k] = _normalise_frame(planes, terms, weights, np.int64(k))
+    return total(inexact) > 0
 
 
 @helper
-def _normalise_frame(
-    planes: ndarray, gain: float, offset: float, white: float, usual: float, clipped: float, weights: ndarray, k: int
-) -> None:
+def _normalise_frame(planes: ndarray, terms: ndarray, weights: ndarray, k: int) -> float:
+    scale, offset, ceiling, weight = terms[0, k], terms[1, k], terms[2, k], terms[3, k]
+    inexact = splat(0)
     for j in range(0, planes.shape[2], LANES):
-        finite, unclipped = splat(1), splat(1)
+        valid = splat(0)
         for c in range(len(planes)):
-            value = load(planes, (c, k, j))
-            scaled = value * gain + offset
-            usable = absolute(scaled) < HUGE
-            finite, unclipped = finite * usable, unclipped * (value < white)
-            store(planes, (c, k, j), minimum(maximum(scaled, -HUGE), HUGE) * usable)
-        store(weights, (k, j), finite * (unclipped * usual + (1 - unclipped) * clipped))
+            valid = maximum(valid, absolute(load(planes, (c, k, j)) * scale + offset) < HUGE)
+        valid *= ramp(j) < planes.shape[2]
+        for c in range(len(planes)):
+            value = load(planes, (c, k, j)) * scale + offset
+            finite = absolute(value) < HUGE
+            kept = finite + (1 - valid)  # 0 / 0 marks a missing channel
+            store(planes, (c, k, j), minimum(maximum(value, -HUGE), HUGE) * finite * valid / kept)
+            inexact += valid * (1 - finite * (value < ceiling))
+        store(weights, (k, j), valid * weight)
+    return lane_sum(inexact)
 
 
 @kernel

@@ -24,7 +24,7 @@ def sample(images: ndarray, paths: Paths, maps: ndarray, flow: ndarray, borders:
 
 
 @kernel
-def spread(
+def adjoint(
     values: ndarray, weights: ndarray, paths: Paths, maps: ndarray, flow: ndarray, borders: ndarray, out: ndarray
 ) -> None:
     """Add frame k's share of K' S' (weights * values) to `out[k % len(out)]`, (C, H, W). `weights` may be empty."""
@@ -32,7 +32,7 @@ def spread(
     for part in prange(len(out)):
         for k in range(np.int64(part), len(maps), len(out)):
             own = slice(starts[k], starts[k + 1])
-            _spread_frame(values, weights, taps[own], offsets[own], maps, flow, borders[k], out[part], k)
+            _adjoint_frame(values, weights, taps[own], offsets[own], maps, flow, borders[k], out[part], k)
 
 
 @helper
@@ -60,7 +60,7 @@ def _sample_frame(
 
 
 @helper
-def _spread_frame(
+def _adjoint_frame(
     values: ndarray,
     weights: ndarray,
     taps: ndarray,

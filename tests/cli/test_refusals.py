@@ -7,7 +7,7 @@ from PIL import Image
 
 from fastsr.cli import commands
 from fastsr.io import write_video
-from fastsr.tiles import workers
+from fastsr.pipeline.tiles import workers
 
 
 def contents():
@@ -62,7 +62,7 @@ def contents():
     ],
 )
 def test_bad_input_gets_one_line_before_any_work(run, burst, monkeypatch, line, words):
-    monkeypatch.setattr(workers, "survey", lambda _: pytest.fail("the work started"))
+    monkeypatch.setattr(workers, "estimate_scene", lambda _: pytest.fail("the work started"))
     Path("empty").mkdir()
     Path("old.html").touch()
     Path("cut.png").write_bytes(Path("burst/0.png").read_bytes()[:200])

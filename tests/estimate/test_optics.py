@@ -9,10 +9,10 @@ from bench import scenes
 from bench.quality import psnr
 from fastsr.estimate.optics import measure
 from fastsr.estimate.optics.camera import camera_psf, lens_psf
-from fastsr.estimate.optics.evidence import gather_evidence
+from fastsr.estimate.optics.features import find_edges
 from fastsr.estimate.optics.lens import ANSWERS, KINDS, Lens, lens_of_kind
-from fastsr.estimate.optics.verdict import estimate_lens
-from fastsr.model.blur import covariance, width
+from fastsr.estimate.optics.prediction import estimate_lens
+from fastsr.model.convolution import covariance, width
 from fastsr.scene import checks
 from fastsr.simulation import simulate
 
@@ -20,8 +20,8 @@ SCENES = {"leaves": scenes.canvas(scenes.leaves(100))[:192, :192], "text": scene
 
 
 def as_surveyed(frames, scale):
-    """The arguments that the survey gives `gather_evidence`."""
-    with mock.patch.object(measure, "gather_evidence", wraps=gather_evidence) as spy:
+    """The arguments that the survey gives `find_edges`."""
+    with mock.patch.object(measure, "find_edges", wraps=find_edges) as spy:
         fastsr.super_resolve(frames, scale)
     return spy.call_args.args
 
@@ -94,13 +94,16 @@ def test_a_wide_blur_is_found_whatever_the_scale(scale):
 
 def test_seeing_is_undone_with_its_halo():
     burst = shot("leaves", flaw="seeing")
-    assert estimate_lens(gather_evidence(*as_surveyed(burst.frames, 2))).halo > 0.08
+    assert estimate_lens(find_edges(*as_surveyed(burst.frames, 2))).halo > 0.08
     assert gain_over_round(burst, fastsr.super_resolve(burst.frames)) > 1
 
 
 def test_a_wide_blur_is_undone_more_warily_in_compressed_frames():
     cautions = [
-        [fastsr.super_resolve(frames, psf=camera_psf(optics, (2, 2))).scene.caution for optics in (0.3, 1.2)]
+        [
+            fastsr.super_resolve(frames, psf=camera_psf(optics, (2, 2))).scene.noise.sigma.caution
+            for optics in (0.3, 1.2)
+        ]
         for frames in (shot("leaves", camera={"optics": 1.2}, jpeg=jpeg).frames for jpeg in (0, 70))
     ]
     assert cautions[0] == pytest.approx([1, 1], abs=0.1)
@@ -125,7 +128,7 @@ def test_the_direction_of_a_long_blur_is_found(flaw, turns):
 
 @pytest.mark.parametrize("scene", ["leaves", "text"])
 def test_a_round_blur_stays_round(scene):
-    lens = estimate_lens(gather_evidence(*as_surveyed(shot(scene).frames, 2)))
+    lens = estimate_lens(find_edges(*as_surveyed(shot(scene).frames, 2)))
     assert lens == Lens(lens.down, lens.down)
 
 
@@ -150,24 +153,24 @@ def test_a_soft_scene_does_not_ring():
 
 def test_units_and_offset_do_not_matter():
     fused, scale, noise, density = as_surveyed(simulate(SCENES["leaves"], 3, optics=0.5, noise=2).frames, 3)
-    lens = estimate_lens(gather_evidence(fused, scale, noise, density))
+    lens = estimate_lens(find_edges(fused, scale, noise, density))
     for gain, offset in [(1e-9, 0), (5, 300), (4095, -2000)]:
         moved = [gain * window + offset for window in fused]
-        assert estimate_lens(gather_evidence(moved, scale, gain * noise, density)) == pytest.approx(lens, abs=1e-3)
+        assert estimate_lens(find_edges(moved, scale, gain * noise, density)) == pytest.approx(lens, abs=1e-3)
 
 
 @pytest.mark.parametrize(
     "fused", [[], [np.ones((64, 64), np.float32)], [np.eye(6, dtype=np.float32)], [np.indices((64, 64)).sum(0)]]
 )
 def test_without_evidence_the_camera_is_typical(fused):
-    lens = estimate_lens(gather_evidence(fused, (2, 2), 0.01, 4))
+    lens = estimate_lens(find_edges(fused, (2, 2), 0.01, 4))
     assert optics_of(lens_psf(lens, (2, 2)), 2) == pytest.approx(0.3, abs=0.02)
 
 
 @pytest.mark.parametrize("shape", [(18, 18), (28, 21), (29, 90), (70, 23)])
 def test_small_clean_windows_give_a_sound_psf(shape):
-    evidence = gather_evidence([SCENES["leaves"][: shape[0], : shape[1]]], (2, 1.5), 0, 0.3)
-    assert optics_of(lens_psf(estimate_lens(evidence), (2, 2)), 2) < 0.5
+    edges = find_edges([SCENES["leaves"][: shape[0], : shape[1]]], (2, 1.5), 0, 0.3)
+    assert optics_of(lens_psf(estimate_lens(edges), (2, 2)), 2) < 0.5
 
 
 @pytest.mark.parametrize(
@@ -177,11 +180,11 @@ def test_small_clean_windows_give_a_sound_psf(shape):
 @pytest.mark.parametrize("srgb", [False, True])
 def test_the_transfer_curve_is_told_from_the_edges(scene, scale, optics, noise, srgb):
     burst = simulate(SCENES[scene], scale, 8, optics=optics, noise=noise, srgb=srgb)
-    assert bool(fastsr.super_resolve(burst.frames, scale).scene.srgb) == srgb
+    assert bool(fastsr.super_resolve(burst.frames, scale).scene.transfer) == srgb
 
 
 def test_a_sharpening_blur_is_not_undone_in_linear_light():
     frames = simulate(SCENES["leaves"], noise=2, srgb=True).frames
     plain, sharpening = (lens_psf(Lens(0.09, 0.09, 0, halo, 2), (2, 2)) for halo in (0, -0.2))
-    assert fastsr.super_resolve(frames, psf=plain).scene.srgb
-    assert not fastsr.super_resolve(frames, psf=sharpening).scene.srgb
+    assert fastsr.super_resolve(frames, psf=plain).scene.transfer
+    assert not fastsr.super_resolve(frames, psf=sharpening).scene.transfer

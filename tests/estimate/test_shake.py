@@ -11,7 +11,7 @@ from scipy import ndimage, optimize, signal
 
 import fastsr
 from fastsr.estimate.shake.kernel_fit import centres_of_mass, least_kernels
-from fastsr.model.geometry import Grid, Motion, shifting
+from fastsr.model.geometry import Grid, Warp, shifting
 from fastsr.model.operator import Operator
 from fastsr.model.shake import factors, resized, shaken_psfs
 from tests.bursts import burst, photograph
@@ -124,20 +124,20 @@ LOOKALIKES = {
 
 @pytest.mark.parametrize("name", LOOKALIKES)
 def test_a_steady_burst_gets_no_kernels(name):
-    assert fastsr.super_resolve(LOOKALIKES[name](), 2).scene.kernels is None
+    assert fastsr.super_resolve(LOOKALIKES[name](), 2).scene.blur.shaken.any() == False
 
 
 def test_a_whole_blur_is_used_as_given():
     made = shaky()
     scene = fastsr.super_resolve(made.frames, 2, psf=whole_blurs(made)).scene
-    assert scene.kernels is None
-    np.testing.assert_allclose(scene.psfs, whole_blurs(made), atol=1e-7)
+    assert scene.blur.shaken.any() == False
+    np.testing.assert_allclose(scene.blur, whole_blurs(made), atol=1e-7)
 
 
 @pytest.mark.parametrize("clamp", [False, True])
 def test_the_factored_operator_is_the_whole_one_and_has_its_transpose(clamp):
     made, rng = shaky(shaken=0.6), np.random.default_rng(0)
-    layout = Motion(shifting(rng.uniform(-2, 2, (10, 2)))), (72, 72), Grid((0, 0), (2, 2), (144, 144)).padded(24)
+    layout = Warp(shifting(rng.uniform(-2, 2, (10, 2)))), (72, 72), Grid((0, 0), (2, 2), (144, 144)).padded(24)
     factored = Operator(*layout, shaken_psfs(made.psf, made.kernels), clamp)
     image = np.float32(photograph()[:192, :192, :2].transpose(2, 0, 1).copy())
     frames = rng.random((2, 10, 72, 72), np.float32)

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 from PIL import ExifTags, Image, ImageCms, PngImagePlugin
 
 from fastsr.io import Metadata, boxes, open_frames, png, save_image, write_video
-from fastsr.srgb import to_srgb
+from fastsr.model.srgb import to_srgb
 from tests.clips import clip, record
 
 GREY = np.full((16, 16, 3), 100, np.uint8)

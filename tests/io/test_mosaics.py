@@ -8,7 +8,7 @@ import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastsr.io import count_frames, open_frames, stream_frames
-from fastsr.srgb import to_srgb
+from fastsr.model.srgb import to_srgb
 
 BLACK, WHITE = 256, 4095
 XYZ_TO_CAMERA = np.array([[0.67, -0.06, -0.10], [-0.44, 1.24, 0.22], [-0.09, 0.21, 0.57]])

@@ -67,7 +67,7 @@ def test_the_simplest_sufficient_model_is_found(camera, model):
     burst = fastsr.simulate(photograph(256), 2, 10, noise=2, margin=40, **camera)
     result = fastsr.super_resolve(burst.frames)
     assert result.model == model
-    assert error(result.motion, burst.motion, burst.frames.shape[1:]) < 0.05
+    assert error(result.motion, burst.warp, burst.frames.shape[1:]) < 0.05
 
 
 def rolled(degrees, drift, side):

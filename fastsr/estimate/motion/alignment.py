@@ -7,8 +7,8 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr.estimate.pyramid import Level
-from fastsr.model.blur import smooth
-from fastsr.model.geometry import NO_FLOW, Grid
+from fastsr.model.convolution import smooth
+from fastsr.model.geometry import NO_FLOW, Grid, Indices
 from fastsr_kernels import align
 from fastsr_kernels.align import PARAMETERS
 
@@ -34,18 +34,16 @@ class Alignment:
     gains: ndarray
     offsets: ndarray
 
-    def __getitem__(self, frames: ndarray | list[int] | slice) -> "Alignment":
+    def __getitem__(self, frames: Indices) -> "Alignment":
         return Alignment(self.maps[frames], self.gains[frames], self.offsets[frames])
 
-    def __setitem__(self, frames: ndarray | list[int] | slice, other: "Alignment") -> None:
+    def __setitem__(self, frames: Indices, other: "Alignment") -> None:
         self.maps[frames], self.gains[frames], self.offsets[frames] = other.maps, other.gains, other.offsets
 
-    def anchored(self, reference: int, move: bool = True) -> "Alignment":
+    def anchored(self, reference: int) -> "Alignment":
         """Relative to the reference frame, where the template was something else."""
         maps, gains = np.linalg.inv(self.maps[reference]) @ self.maps, self.gains / self.gains[reference]
-        return Alignment(
-            maps / maps[:, 2:, 2:] if move else self.maps, gains, self.offsets - gains * self.offsets[reference]
-        )
+        return Alignment(maps / maps[:, 2:, 2:], gains, self.offsets - gains * self.offsets[reference])
 
 
 def at_rest(maps: ndarray) -> Alignment:
@@ -62,7 +60,7 @@ class Comparison:
     border: float = 0.5
     flow: ndarray = field(default_factory=lambda: NO_FLOW)
 
-    def __getitem__(self, frames: ndarray | list[int] | slice) -> "Comparison":
+    def __getitem__(self, frames: Indices) -> "Comparison":
         return replace(self, level=self.level[frames], flow=self.flow[frames] if self.flow.size else NO_FLOW)
 
     def maps(self, alignment: Alignment) -> ndarray:
@@ -121,9 +119,9 @@ class Fit:
         self.to_rest = np.zeros((len(system), PARAMETERS))
         self.to_rest[:, :8] = (back / back[:, 2:, 2:] - np.eye(3)).reshape(-1, 9)[:, :8]
         self.variance = _CORRELATED * scatter[:, 0] / (scatter[:, 1] + 1e-30) + 1e-10
-        pull = self.variance[:, None] / _PLAUSIBLE**2
-        self.hessian = system[:, :10, :10] + pull[:, :, None] * np.eye(PARAMETERS)
-        self.gradient = system[:, :10, 10] + pull * self.to_rest.clip(-3 * _PLAUSIBLE, 3 * _PLAUSIBLE)
+        precisions = self.variance[:, None] / _PLAUSIBLE**2
+        self.hessian = system[:, :10, :10] + precisions[:, :, None] * np.eye(PARAMETERS)
+        self.gradient = system[:, :10, 10] + precisions * self.to_rest.clip(-3 * _PLAUSIBLE, 3 * _PLAUSIBLE)
 
     def steps(self, model: str) -> ndarray:
         """The best update of each frame within `model`, which sends the other parameters to rest."""

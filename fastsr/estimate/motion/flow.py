@@ -7,10 +7,11 @@ from numpy import ndarray
 
 from fastsr.estimate.motion.alignment import Alignment, Comparison, against_frame, at_rest
 from fastsr.estimate.pyramid import Level
+from fastsr.model.burst import Burst
 from fastsr.model.filters import BOX, averaged, resample
-from fastsr.model.geometry import Motion, shifting, zooming
+from fastsr.model.geometry import Warp, shifting, zooming
 from fastsr.model.operator import Operator
-from fastsr.scene.burst import Burst
+from fastsr.scene.scene import Scene
 from fastsr_kernels.align import DD, DE, DR, EE, ONE, RE, RR, D, E, R
 from fastsr_kernels.flow import improve_flow
 
@@ -24,15 +25,15 @@ class _Tuning:
 
     noise: float
     slack: float
-    stiffness: float
+    smoothness: float
     ease: float
     warps: int
     sweeps: int
 
 
 # A frame is aliased, so flow measured against it is kept smooth. Against the estimate it can follow detail.
-_AGAINST_FRAME = _Tuning(noise=0.35, slack=0.06, stiffness=12.0, ease=0.03, warps=3, sweeps=8)
-_AGAINST_ESTIMATE = _Tuning(noise=1.4, slack=0.1, stiffness=2.2, ease=0.012, warps=1, sweeps=20)
+_AGAINST_FRAME = _Tuning(noise=0.35, slack=0.06, smoothness=12.0, ease=0.03, warps=3, sweeps=8)
+_AGAINST_ESTIMATE = _Tuning(noise=1.4, slack=0.1, smoothness=2.2, ease=0.012, warps=1, sweeps=20)
 
 
 def local_motion_share(comparisons: list[Comparison], alignment: Alignment) -> float:
@@ -62,35 +63,36 @@ def dense_flow(finest: Level, reference: int, alignment: Alignment, noise: float
     )
 
 
-def detailed(burst: Burst, coarseness: float, noise: float) -> Burst:
-    """With its flow, so far known only on pixels `coarseness` times larger, measured on its own pixels."""
-    levels, flow = [luma_level(burst)], burst.motion.flow
+def estimate_local_flow(scene: Scene, burst: Burst) -> Burst:
+    """With the scene's flow, if that was measured on pixels larger than the burst's, measured on its own."""
+    coarseness, noise = 1 / scene.motion.flow.grid.scale[0] if scene.motion.flow else 1, scene.noise.sigma
+    if coarseness == 1 or len(scene.used) == 1:
+        return burst
+    levels, flow = [luma_level(burst)], burst.warp.flow
     while 2 * levels[-1].pixel < coarseness and min(levels[-1].shape) > 16:
         levels.append(levels[-1].halved())
         planes = flow.reshape(-1, *flow.shape[2:])
         flow = 0.5 * averaged(planes, np.ones_like(planes), BOX, 2)[0].reshape(-1, 2, *levels[-1].shape)
-    maps = burst.motion.maps @ shifting(-burst.origins)
-    return replace(
-        burst, motion=Motion(burst.motion.maps, _descend(levels, burst.reference, at_rest(maps), flow, noise))
-    )
+    maps = burst.warp.maps @ shifting(-burst.origins)
+    return replace(burst, warp=Warp(burst.warp.maps, _descend(levels, burst.reference, at_rest(maps), flow, noise)))
 
 
 def luma_level(burst: Burst) -> Level:
-    level = Level(burst.planes[0], burst.valid, shifting(burst.origins))
-    return level.smoothed() if burst.mosaic else level
+    level = Level(burst.planes[0], burst.weights, shifting(burst.origins))
+    return level.smoothed() if burst.mosaic is not None else level
 
 
-def refined_against(burst: Burst, operator: Operator, image: ndarray, noise: float) -> Motion:
+def refine_flow(burst: Burst, operator: Operator, image: ndarray, noise: float) -> Warp:
     """The flow of a one-plane burst, improved against the (1, H, W) high-res estimate, which is free of aliasing."""
-    flow = burst.motion.flow.copy()
+    flow = burst.warp.flow.copy()
     for frames, template, sampler in operator.templates(image):
-        own, level = flow[frames], Level(burst.planes[0, frames], burst.valid[frames], np.eye(3)[None])
+        own, level = flow[frames], Level(burst.planes[0, frames], burst.weights[frames], np.eye(3)[None])
         comparison = Comparison(level, template, np.eye(3), sampler.border)
         _improve(comparison, at_rest(sampler.maps), _AGAINST_ESTIMATE, noise, own)
         flow[frames] = own
     # Whatever the reference frame seems to move by, the estimate has drifted by.
     flow -= flow[burst.reference].copy()
-    return Motion(burst.motion.maps, flow)
+    return Warp(burst.warp.maps, flow)
 
 
 def _descend(levels: list[Level], reference: int, alignment: Alignment, flow: ndarray, noise: float) -> ndarray:
@@ -103,5 +105,5 @@ def _descend(levels: list[Level], reference: int, alignment: Alignment, flow: nd
 
 
 def _improve(comparison: Comparison, alignment: Alignment, tuning: _Tuning, noise: float, flow: ndarray) -> None:
-    terms = (float(tuning.noise * noise), tuning.slack, tuning.stiffness, tuning.ease)
+    terms = (float(tuning.noise * noise), tuning.slack, tuning.smoothness, tuning.ease)
     improve_flow(*comparison.arrays(alignment), terms, tuning.warps, tuning.sweeps, flow)

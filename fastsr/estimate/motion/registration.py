@@ -1,68 +1,84 @@
 """Each frame's motion and exposure against the reference frame, from coarse to fine."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from fastsr.estimate.motion.alignment import Alignment, against_frame, at_rest, refined
+from fastsr.estimate.motion.alignment import Alignment, Fit, against_frame, at_rest, refined
 from fastsr.estimate.motion.flow import dense_flow, local_motion_share, luma_level
-from fastsr.estimate.motion.selection import Selection
+from fastsr.estimate.motion.selection import Match
+from fastsr.estimate.pilot import Pilot
 from fastsr.model.geometry import Grid, shifting
-from fastsr.scene.scene import Flow, Scene
+from fastsr.model.motion import Flow, Motion
+from fastsr.model.photometry import Photometry
+from fastsr.scene.scene import Scene
 
 _LOCAL_MOTION = 0.008  # share of the blocks that must move on their own to be worth dense flow
 
 
-def registered(scene: Scene, selection: Selection, windows: list[Grid]) -> Scene:
+def register(scene: Scene, match: Match) -> tuple[Motion, Photometry]:
     """On the overview's levels, then on the windows' own pixels; with dense flow where one homography is too poor."""
-    if len(scene.used) == 1 or not selection.has_features:
-        still = replace(scene, model="translation", maps=shifting(np.zeros((len(scene.used), 2))))
-        return scene if scene.model == "given" else still
-    view, model, reference, alignment = scene.request.grid, fitted_model(scene), scene.reference, selection.alignment
-    if model == "given":
-        alignment = alignment.anchored(reference)
-    for level in selection.levels[-2::-1] or selection.levels:
+    asked = scene.motion.model
+    if len(scene.used) == 1 or not match.has_features:
+        still = Motion("translation", shifting(np.zeros((len(scene.used), 2))))
+        return scene.motion if asked == "given" else still, scene.photometry
+    view, model, reference, alignment = scene.request.grid, fitted_model(scene), scene.reference, match.alignment
+    for level in match.levels[-2::-1] or match.levels:
         comparison = against_frame(level, reference, view)
         alignment = refined([comparison], alignment, view, model, rounds=6)
+    motion, photometry = composed(scene, alignment)
     if model == "given":
-        return realigned(scene, replace(alignment, maps=scene.maps))
-    # Seeing reshapes each star from frame to frame, which passes for local motion.
-    enough = _LOCAL_MOTION * (1 if scene.sky is None else 4)
-    scene, overview = realigned(scene, alignment), selection.levels[0]
-    moves_locally = scene.model == "auto" and local_motion_share([comparison], alignment) > enough
+        return motion, photometry
+    overview = match.levels[0]
+    moves_locally = asked == "flow" or (asked == "auto" and local_motion_share([comparison], alignment) > _LOCAL_MOTION)
 
-    if overview.pixel > 2 and not moves_locally and scene.model != "flow":
-        pyramids = [luma_level(scene.cut(window)).pyramid(16 if overview.pixel > 8 else 64) for window in windows]
-        closer = at_rest(scene.maps)
+    if overview.pixel > 2 and not moves_locally:
+        scene = replace(scene, motion=motion, photometry=photometry)
+        pyramids = [
+            luma_level(scene.read(window)).pyramid(16 if overview.pixel > 8 else 64)
+            for window in scene.selection.windows
+        ]
+        closer = at_rest(motion.maps)
         for levels in list(zip(*pyramids, strict=False))[::-1]:
             comparisons = [against_frame(level, reference) for level in levels]
             closer = refined(comparisons, closer, view, model, rounds=4)
-        moves_locally = scene.model == "auto" and local_motion_share(comparisons, closer) > 4 * enough
-        scene = scene if moves_locally else realigned(scene, closer, luma_gain(scene))
-    if not moves_locally and scene.model != "flow":
-        return scene
+        if not (moves_locally := asked == "auto" and local_motion_share(comparisons, closer) > 4 * _LOCAL_MOTION):
+            return composed(scene, closer, luma_gain(scene))
+    if not moves_locally:
+        return motion, photometry
 
-    flow = dense_flow(overview, reference, alignment, scene.noise / overview.pixel) * np.float32(overview.pixel)
+    flow = dense_flow(overview, reference, alignment, scene.noise.sigma / overview.pixel) * np.float32(overview.pixel)
     top, left = overview.to_frame[0, :2, 2] + 0.5 - overview.pixel / 2
-    return replace(scene, model="flow", flow=Flow(flow, Grid((top, left), (1 / overview.pixel,) * 2, overview.shape)))
+    return Motion(
+        "flow", motion.maps, Flow(flow, Grid((top, left), (1 / overview.pixel,) * 2, overview.shape))
+    ), photometry
+
+
+def refine_registration(scene: Scene, pilots: Sequence[Pilot]) -> tuple[Motion, Photometry]:
+    """One Gauss-Newton step against the pilots, which are free of aliasing, in the simplest model that fits."""
+    if scene.motion.model == "given":
+        return scene.motion, scene.photometry
+    fit = Fit([pilot.comparison() for pilot in pilots], at_rest(scene.motion.maps), scene.request.grid)
+    if scene.motion.model == "auto":
+        scene = replace(scene, motion=replace(scene.motion, model=fit.simplest_model()))
+    return composed(scene, fit.updated(fitted_model(scene))[0], luma_gain(scene))
 
 
 def fitted_model(scene: Scene) -> str:
-    """The model whose parameters are free while the scene is surveyed."""
-    if scene.flow:
+    """The model whose parameters are free."""
+    if scene.motion.flow:
         return "given"
-    return "homography" if scene.model in ("auto", "flow") else scene.model
+    return "homography" if scene.motion.model in ("auto", "flow") else scene.motion.model
 
 
-def realigned(scene: Scene, alignment: Alignment, luma: float = 1) -> Scene:
-    """With an alignment that was fitted to the scene's corrected frames, in a plane of `luma` times their mean."""
-    alignment, old = alignment.anchored(scene.reference, move=scene.model != "given"), scene.exposure
-    gains, offsets = old.gains * alignment.gains, old.offsets + old.gains * alignment.offsets / luma
-    return replace(
-        scene, maps=alignment.maps, exposure=replace(old, gains=gains, offsets=offsets, trust=np.minimum(gains**2, 1))
-    )
+def composed(scene: Scene, alignment: Alignment, luma: float = 1) -> tuple[Motion, Photometry]:
+    """The scene's, after an alignment of its corrected frames in a plane of `luma` times their mean."""
+    alignment, old = alignment.anchored(scene.reference), scene.photometry
+    photometry = Photometry(old.gains * alignment.gains, old.offsets + old.gains * alignment.offsets / luma)
+    return scene.motion if scene.motion.model == "given" else replace(scene.motion, maps=alignment.maps), photometry
 
 
 def luma_gain(scene: Scene) -> float:
     """Of a burst's first plane, over the mean of its channels."""
-    return 1 if scene.request.cfa else float(scene.basis[0].sum())
+    return 1 if scene.request.cfa else float(scene.colour.basis[0].sum())

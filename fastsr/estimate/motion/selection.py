@@ -11,24 +11,28 @@ from fastsr.estimate.motion.search import MATCHED, Search
 from fastsr.estimate.noise import spatial_noise
 from fastsr.estimate.pyramid import Level
 from fastsr.estimate.ranks import quantile
-from fastsr.model.geometry import Motion, shifting
+from fastsr.model.geometry import Grid, Warp, shifting
+from fastsr.model.motion import Flow, Motion
 from fastsr.scene.request import Request
+from fastsr.scene.scene import Selection
 
 MOST_USED = 256  # frames, unless their motion is given
+_COARSEST = 24  # pixels on the shorter side
 _CANDIDATES = 3  # for reference, before settling for the best of them
 
 
 @dataclass(frozen=True)
-class Selection:
-    used: ndarray
-    reference: int  # a position in `used`
-    dropped: dict[int, str]
-    alignment: Alignment
-    levels: list[Level]  # of the frames used, finest first
+class Match:
+    """Roughly where the frames that are used lie."""
+
+    motion: Motion
+    alignment: Alignment  # with the motion's maps, and rough gains and offsets
+    levels: list[Level]  # finest first
     has_features: bool  # false if there is nothing to register on
 
 
-def select(request: Request, levels: list[Level]) -> Selection:
+def select_frames(request: Request, overview: Level) -> tuple[Selection, Match]:
+    levels = overview.pyramid(_COARSEST)
     count = len(levels[0].values)
     wanted = count // 2 if request.reference is None else request.reference
     by_nearness = sorted(range(count), key=lambda k: abs(k - wanted))
@@ -43,9 +47,14 @@ def select(request: Request, levels: list[Level]) -> Selection:
     candidates = np.searchsorted(sound, [k for k in by_nearness if k not in dropped]).tolist()
     levels = [level[sound] for level in levels] if dropped else levels
 
-    if isinstance(request.motion, Motion):
-        reference, alignment = candidates[0], at_rest(request.motion.maps[sound])
-        return Selection(sound, reference, dropped, alignment, levels, has_features=True)
+    if isinstance(request.motion, Warp):
+        maps, flow = request.motion.maps[sound], request.motion.flow
+        given = Motion("given", maps, Flow(flow[sound], Grid((0, 0), (1, 1), flow.shape[2:])) if flow.size else None)
+        still = (
+            n for n in candidates if np.allclose(maps[n], np.eye(3)) and not (given.flow and given.flow.values[n].any())
+        )
+        reference = candidates[0] if request.reference is not None else next(still, candidates[0])
+        return Selection(sound, reference, dropped), Match(given, at_rest(maps), levels, has_features=True)
 
     levels = _with_features(levels, candidates[0])
     search = _best_search(request, levels[-1], candidates[: _CANDIDATES if request.reference is None else 1])
@@ -61,7 +70,8 @@ def select(request: Request, levels: list[Level]) -> Selection:
     kept &= ~spare
     levels = levels if kept.all() else [level[kept] for level in levels]
     dropped = dict(sorted(dropped.items()))
-    return Selection(sound[kept], int(kept[:reference].sum()), dropped, alignment[kept], levels, bool(has_features))
+    match = Match(Motion(request.motion, alignment.maps[kept]), alignment[kept], levels, bool(has_features))
+    return Selection(sound[kept], int(kept[:reference].sum()), dropped), match
 
 
 def _slope_energy(level: Level) -> ndarray:

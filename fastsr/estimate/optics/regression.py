@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy import ndarray
 
-from fastsr.estimate.optics.evidence import Features
+from fastsr.estimate.optics.features import Features
 
 Weights = dict[str, ndarray]
 
@@ -43,19 +43,19 @@ def conclude(weights: Weights, traits: ndarray, features: Features) -> tuple[nda
     attention = (math.e ** (interest / (1 + abs(interest) / 20))).mT
     attention = attention / attention.sum(-1)[..., None]
     pooled = (attention @ traits).reshape(*traits.shape[:-2], -1)
-    findings = layer("pooled", pooled) + features.overall @ weights["overall"]
+    diagnostics = layer("pooled", pooled) + features.overall @ weights["overall"]
     if "compass" not in weights:
-        return layer("answers", layer("verdicts", findings.clip(0)).clip(0)), None
+        return layer("answers", layer("verdicts", diagnostics.clip(0)).clip(0)), None
 
     # The same questions for the edges of four directions; what differs between opposite ones is elongation.
     compass = weights["compass"]
     attention = attention[..., :1, :] * ((1 + compass @ features.directions.mT) / 2) ** 2
     shares = attention.sum(-1)[..., None] + 0.01
     sectors = layer("sectors", attention @ traits / shares) + shares**0.5 @ weights["shares"]
-    sectors = sectors + compass @ features.leanings.mT @ weights["leanings"]
-    contrasts = compass.mT @ (sectors + (findings.clip(0) @ weights["context"])[..., None, :]).clip(0)
-    findings = findings + ((contrasts**2).sum(-2) + 0.01) ** 0.5 @ weights["contrasts"]
-    verdicts = layer("verdicts", findings.clip(0)).clip(0)
+    sectors = sectors + compass @ features.anisotropy.mT @ weights["leanings"]
+    contrasts = compass.mT @ (sectors + (diagnostics.clip(0) @ weights["context"])[..., None, :]).clip(0)
+    diagnostics = diagnostics + ((contrasts**2).sum(-2) + 0.01) ** 0.5 @ weights["contrasts"]
+    verdicts = layer("verdicts", diagnostics.clip(0)).clip(0)
     return layer("answers", verdicts), (contrasts * layer("trust", verdicts)[..., None, :]).sum(-1)
 
 

@@ -8,10 +8,10 @@ import numpy as np
 from numpy import ndarray
 from scipy import fft
 
-from fastsr.estimate.motion.flow import luma_level
+from fastsr.estimate.motion.flow import estimate_local_flow, luma_level
 from fastsr.estimate.shake.kernel_fit import least_kernels, slope_power
 from fastsr.estimate.shake.paths import pruned
-from fastsr.model.blur import gaussian_taps, smooth
+from fastsr.model.convolution import gaussian_taps, smooth
 from fastsr.model.filters import TENT, averaged
 from fastsr.model.geometry import Grid
 from fastsr.model.shake import ShakenSampler, deltas, resized
@@ -63,12 +63,14 @@ def _details(scene: Scene, window: Grid, margin: int) -> tuple[ndarray, ndarray]
     rows, cols = (fft.next_fast_len(int(side) + margin, real=True) for side in size)
     top, left = np.floor(window.origin) - ((rows, cols) - size) // 2
     view = Grid((top, left), (1, 1), (rows, cols))
-    burst, count = scene.cut(view), len(scene.used)
+    burst, count = estimate_local_flow(scene, scene.read(view)), len(scene.used)
     level = luma_level(burst)
-    maps = view.matrix @ burst.motion.maps
-    sampler = ShakenSampler(maps, burst.motion.flow, burst.frame_shape, view.shape, 2.5, deltas(count, 0))
+    maps = view.matrix @ burst.warp.maps
+    sampler = ShakenSampler(maps, burst.warp.flow, burst.frame_shape, view.shape, 2.5, deltas(count, 0))
     known = (level.weights > UNJUDGED).astype(np.float32)
-    sums, counts = (sampler.spread_apart(values, known, count)[:, 0] for values in (level.values[None], known[None]))
+    sums, counts = (
+        sampler.adjoint_in_parts(values, known, count)[:, 0] for values in (level.values[None], known[None])
+    )
     values, known = sums / np.maximum(counts, 1e-3), (counts > 0.7).astype(np.float32)
     means, shares = averaged(values, known, TENT)
     known *= shares > 0.99

@@ -44,7 +44,7 @@ def _block_energies(pilot: Pilot) -> ndarray:
     """(frames or their prediction, direction, N, blocks), summed over the same points."""
     burst = pilot.burst
     predicted = pilot.predicted[0]
-    known = (predicted != 0) & (burst.valid > UNJUDGED)
+    known = (predicted != 0) & (burst.weights > UNJUDGED)
     rows, cols = (max(size - 3, 0) // (2 * _BLOCK) for size in burst.frame_shape)
     # The corners of a square of side 2 have one colour in a mosaic; one of two columns holds green.
     first = int(not known[:, ::2, ::2].any())

@@ -12,10 +12,10 @@ from numpy import ndarray
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
-from fastsr.model.blur import blur_by
+from fastsr.model.burst import Burst
+from fastsr.model.convolution import convolution_by
 from fastsr.model.geometry import Grid, shifting
 from fastsr.model.shake import ShakenSampler, deltas
-from fastsr.scene.burst import Burst
 from fastsr_kernels import nonnegative
 
 _MOST_TAPS = 256
@@ -92,12 +92,12 @@ def measure(image: ndarray, burst: Burst, weights: ndarray, grid: Grid, psf: nda
 
     `burst` has one plane, `image` is (1, H, W) on `grid`, and `psf` is the camera's blur.
     """
-    blur, radius = blur_by(psf), kernels.shape[-1] // 2
-    sharp, maps = blur.apply(image), shifting(blur.shift) @ grid.matrix @ burst.motion.maps
-    layout = (maps, burst.motion.flow, burst.frame_shape, grid.shape)
+    blur, radius = convolution_by(psf), kernels.shape[-1] // 2
+    sharp, maps = blur.apply(image), shifting(blur.shift) @ grid.matrix @ burst.warp.maps
+    layout = (maps, burst.warp.flow, burst.frame_shape, grid.shape)
     residuals = burst.planes - ShakenSampler(*layout, blur.radius + 0.5, kernels).sample(sharp)
     unshaken = ShakenSampler(*layout, blur.radius + radius + 0.5, deltas(len(kernels), 0))
-    spreads = unshaken.spread_apart(residuals, weights, len(kernels))[:, 0]
+    spreads = unshaken.adjoint_in_parts(residuals, weights, len(kernels))[:, 0]
     detail = unshaken.sample((sharp - np.roll(sharp, 1, 1)) ** 2 + (sharp - np.roll(sharp, 1, 2)) ** 2)
     amounts = np.einsum("nij,nij->n", weights, detail[0])
     inner = np.s_[blur.radius : grid.shape[0] - blur.radius, blur.radius : grid.shape[1] - blur.radius]

@@ -4,14 +4,12 @@ Paths are drawn with a pen a fraction of a pixel wide. The frames cannot tell ho
 and the thinnest taps that fit them are thinner than a real path.
 """
 
-from dataclasses import replace
-
 import numpy as np
 from numpy import ndarray
 
-from fastsr.model.blur import gaussian_taps, smooth
-from fastsr.model.shake import convolved, deltas, factors, reach, resized, shaken_psfs
-from fastsr.scene.scene import Scene
+from fastsr.model.blur import Blur
+from fastsr.model.convolution import gaussian_taps, smooth
+from fastsr.model.shake import convolved, deltas, reach, resized
 
 _PEN, _WIDEST_PEN = 0.045, 0.13  # variances, in low-res and in output pixels
 _STRAY = 0.05  # of the mass around a path's densest part
@@ -19,22 +17,8 @@ _FINE = 0.3  # cycles per low-res pixel
 _STEADY = 0.05  # dimming that is too little to matter
 
 
-def with_paths(scene: Scene, psf: ndarray, paths: ndarray) -> Scene:
-    """With the camera's `psf` and each frame's shake. The pen joins the former, so that a path stays a few taps."""
-    scale = scene.request.grid.scale
-    wide = with_pen(psf, scale)
-    psfs = [psf if each is wide else each for each in shaken_psfs(wide, paths)]
-    paths, steady = resized(paths, reach(paths) + 1), np.array([each is psf for each in psfs])
-    return replace(
-        scene, psf=psf, psfs=psfs, kernels=np.where(steady[:, None, None], paths, smooth(paths, _pen(scale)))
-    )
-
-
-def paths_of(scene: Scene) -> ndarray:
-    """Each frame's path, or a delta where it has none."""
-    paths = [deltas(1, 0)[0] if path is None else path for _, path in map(factors, scene.psfs)]
-    radius = max(map(len, paths)) // 2
-    return np.array([resized(path, radius) for path in paths])
+def shaken_blur(psf: ndarray, paths: ndarray, scale: tuple[float, float]) -> Blur:
+    return Blur((psf,) * len(paths), resized(paths, reach(paths)), _pen(scale))
 
 
 def with_pen(psf: ndarray, scale: tuple[float, float]) -> ndarray:

@@ -1,26 +1,23 @@
 """The pilot of a burst whose frames differ in their blur."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from numpy import ndarray
 from scipy import fft
 
 from fastsr.estimate.motion.alignment import Alignment, Comparison
-from fastsr.estimate.motion.flow import refined_against
-from fastsr.estimate.pilot import Pilot, mean_squares
+from fastsr.estimate.pilot import Pilot, luma_data_term, refined_warp
 from fastsr.estimate.pyramid import Level
 from fastsr.estimate.shake.kernel_fit import slope_power
-from fastsr.model.blur import blur_by
-from fastsr.model.geometry import Grid, Shape, shifting
-from fastsr.model.operator import Operator
+from fastsr.model.convolution import convolution_by
+from fastsr.model.geometry import Grid, Indices, Shape, shifting
+from fastsr.optim.cg import Symmetric
+from fastsr.optim.reconstruct import Quadratic, reconstruct
 from fastsr.scene.scene import Scene
-from fastsr.solve.cg import Symmetric
-from fastsr.solve.data_term import DataTerm
-from fastsr.solve.outliers import agreement_with_reference
 
-# Kernels fitted to a smoothed image come out too thin, and optics estimated on a rough one too narrow.
+# The prior's weights. Kernels fitted to a smoothed image come out too thin, and optics on a rough one too narrow.
 _FOR_KERNELS, _FOR_OPTICS = 0.005, 0.035
 _COLD_STEPS, _WARM_STEPS = 4, 3
 
@@ -31,7 +28,7 @@ class ShakenComparison(Comparison):
 
     parts: tuple[Comparison, ...] = ()
 
-    def __getitem__(self, frames: ndarray | list[int] | slice) -> "ShakenComparison":
+    def __getitem__(self, frames: Indices) -> "ShakenComparison":
         chosen = np.arange(len(self.parts))[frames]
         return replace(self, level=self.level[frames], parts=tuple(self.parts[k] for k in chosen))
 
@@ -40,81 +37,58 @@ class ShakenComparison(Comparison):
 
 
 class ShakenPilot(Pilot):
-    """Solved with `scene.psfs`, so that it is free of shake as well as of aliasing."""
+    """Solved with the scene's blur, so that it is free of shake as well as of aliasing."""
 
-    def __init__(
-        self, scene: Scene, window: Grid, margin: int, start: ndarray | None = None, last: bool = False
-    ) -> None:
-        self.window, self.margin, self.grid = window, margin, window.padded(margin)
-        whole = scene.cut(self.grid)
-        self.burst = burst = whole.luma
-        self.weights = agreement_with_reference(whole, self.grid, scene.noise, scene.psfs) * (burst.valid > 0)
-        self.operator = Operator(burst.motion, burst.frame_shape, self.grid, scene.psfs)
-        # The scene's own slope energy is the reference frame's, which its shake lowers.
-        energy = (
-            self._slope_energy(blur_by(scene.psf).apply(start)) if last and start is not None else scene.energies[0]
+    def comparison(self, weights: ndarray | None = None) -> Comparison:
+        level = Level(
+            self.burst.planes[0], self.data.weights if weights is None else weights, shifting(self.burst.origins)
         )
-        noisiness = scene.noise**2 * np.prod(window.scale) / energy
-        stiffness = min((_FOR_OPTICS if last else _FOR_KERNELS) * noisiness, 10) + 1e-4
-        self._stiffness = stiffness
-        self._data = DataTerm(self.operator, burst, self.weights)
-        self._preconditioner = _inverse_filter(scene, self.grid.shape, stiffness)
-        self.image = self._solved(self._data, start)
-        self.fused = blur_by(scene.psf).apply(self.image)
-        self.motion = burst.motion
-        if scene.model == "flow":
-            self.motion = refined_against(burst, self.operator, self.image, scene.noise)
-
-    @cached_property
-    def leftover(self) -> float | None:
-        residuals, weights, _ = self.closer_fit
-        return mean_squares(residuals[1:], weights)[0]
-
-    @cached_property
-    def closer_fit(self) -> tuple[ndarray, ndarray, ndarray]:
-        """This pilot's own prior is soft enough."""
-        noise = self._unit_noise()
-        images = np.concatenate([self.image, self._solved(self._data.with_frames(noise))])
-        return self._compared(np.concatenate([self.burst.planes, noise]), images)
-
-    @property
-    def comparison(self) -> Comparison:
-        return self.compared(self.weights)
-
-    def compared(self, weights: ndarray) -> Comparison:
-        level = Level(self.burst.planes[0], weights, shifting(self.burst.origins))
-        common, parts = Comparison(level, self.image, self.grid.matrix, flow=self.motion.flow), {}
-        for frames, template, sampler in self.operator.templates(self.image):
-            for k, to_grid in zip(np.arange(len(weights))[frames], sampler.maps, strict=True):
-                to_template = to_grid @ np.linalg.inv(self.burst.motion.maps[k])
+        common, parts = Comparison(level, self.image, self.grid.matrix, flow=self.warp.flow), {}
+        for frames, template, sampler in self.data.operator.templates(self.image):
+            for k, to_grid in zip(np.arange(len(level.values))[frames], sampler.maps, strict=True):
+                to_template = to_grid @ np.linalg.inv(self.burst.warp.maps[k])
                 parts[k] = replace(common[k : k + 1], template=template, to_template=to_template, border=sampler.border)
         return ShakenComparison(**vars(common), parts=tuple(parts[k] for k in sorted(parts)))
 
-    def _slope_energy(self, image: ndarray) -> float:
-        """From one low-res pixel to the next."""
-        inner, step = image[0, self.margin : -self.margin, self.margin : -self.margin], round(max(self.grid.scale))
-        slopes = (np.square(each[step:] - each[:-step]) for each in (inner, inner.T))
-        return sum(float(each.sum()) for each in slopes) / (2 * inner.size) + 1e-12
 
-    def _solved(self, data: DataTerm, start: ndarray | None = None) -> ndarray:
-        image = data.average() if start is None else start.copy()
-        steps = _COLD_STEPS if start is None else _WARM_STEPS
-        data.minimise(image, None, np.full(1, self._stiffness), steps, preconditioner=self._preconditioner)
-        return image
+def solve_shaken_pilot(
+    scene: Scene, window: Grid, margin: int, start: ndarray | None = None, last: bool = False
+) -> ShakenPilot:
+    data, energy = luma_data_term(scene, window.padded(margin), scene.blur), scene.colour.energies[0]
+    if last and start is not None:  # the scene's own slope energy is the reference frame's, which its shake lowers
+        energy = _slope_energy(convolution_by(scene.psf).apply(start)[0, margin:-margin, margin:-margin], window)
+    weight = min((_FOR_OPTICS if last else _FOR_KERNELS) * (scene.noise.sigma * window.zoom) ** 2 / energy, 10) + 1e-4
+    prior = Quadratic(np.full(1, weight), preconditioner=_inverse_filter(scene, data.operator.grid.shape))
+    steps, image = (_COLD_STEPS, None) if start is None else (_WARM_STEPS, start.copy())
+    image = reconstruct(data, prior, [steps], image=image).image
+    return ShakenPilot(window, data, prior, image, scene.psf, refined_warp(scene, data, image))
 
 
-def _inverse_filter(scene: Scene, shape: Shape, stiffness: float) -> Symmetric:
+def _slope_energy(image: ndarray, grid: Grid) -> float:
+    """From one low-res pixel to the next."""
+    step = round(max(grid.scale))
+    return (
+        sum(float(np.square(each[step:] - each[:-step]).sum()) for each in (image, image.T)) / (2 * image.size) + 1e-12
+    )
+
+
+def _inverse_filter(scene: Scene, shape: Shape) -> Callable[[ndarray], Symmetric]:
     """A preconditioner: the exact inverse if the samples were spread evenly over a periodic grid."""
-    side = fft.next_fast_len(2 * max(max(psf.shape) for psf in scene.psfs), real=True)
-    powers = [np.abs(fft.rfft2(psf, (side, side))) ** 2 for psf in scene.psfs]
-    power = scene.density * np.average(powers, 0, scene.exposure.trust)
+    side = fft.next_fast_len(2 * max(max(psf.shape) for psf in scene.blur.whole), real=True)
+    powers = [np.abs(fft.rfft2(psf, (side, side))) ** 2 for psf in scene.blur.whole]
+    power = scene.density * np.average(powers, 0, scene.photometry.weights)
     period = fft.next_fast_len(shape[0], real=True), fft.next_fast_len(shape[1], real=True)
     lags, taps = np.arange(side) - side // 2, np.zeros(period, np.float32)
     np.add.at(taps, (lags[:, None] % period[0], lags % period[1]), fft.fftshift(fft.irfft2(power, (side, side))))
-    inverse = 1 / (np.abs(fft.rfft2(taps)) + np.float32(stiffness) * slope_power(period))
+    response = np.abs(fft.rfft2(taps))
 
-    def apply(residual: ndarray) -> tuple[ndarray, float]:
-        out = fft.irfft2(fft.rfft2(residual, period) * inverse, period)[:, : shape[0], : shape[1]].copy()
-        return out, float(np.vdot(out, residual))
+    def for_planes(factors: ndarray) -> Symmetric:
+        inverse = 1 / (response + factors[:, None, None] * slope_power(period))
 
-    return apply
+        def apply(residual: ndarray) -> tuple[ndarray, float]:
+            out = fft.irfft2(fft.rfft2(residual, period) * inverse, period)[:, : shape[0], : shape[1]].copy()
+            return out, float(np.vdot(out, residual))
+
+        return apply
+
+    return for_planes

@@ -8,18 +8,19 @@ from numpy import ndarray
 
 from fastsr.estimate.motion.alignment import Fit, at_rest
 from fastsr.estimate.motion.flow import local_motion_share
-from fastsr.estimate.motion.registration import fitted_model, luma_gain, realigned
+from fastsr.estimate.motion.registration import composed, fitted_model, luma_gain
+from fastsr.estimate.noise import estimate_noise
 from fastsr.estimate.optics.camera import camera_psf
 from fastsr.estimate.optics.lens import TYPICAL_OPTICS
 from fastsr.estimate.pilot import Pilot
 from fastsr.estimate.shake.blind import BlindFit
 from fastsr.estimate.shake.check import looks_shaken
 from fastsr.estimate.shake.kernel_fit import measure
-from fastsr.estimate.shake.paths import dimming, paths_of, pruned, snapped, with_paths, with_pen
-from fastsr.estimate.shake.pilot import ShakenPilot
+from fastsr.estimate.shake.paths import dimming, pruned, shaken_blur, snapped, with_pen
+from fastsr.estimate.shake.pilot import ShakenPilot, solve_shaken_pilot
 from fastsr.model.geometry import Grid, shifting
-from fastsr.model.operator import margin_for
-from fastsr.model.shake import resized
+from fastsr.model.motion import Motion
+from fastsr.model.shake import reach, resized
 from fastsr.scene.scene import Scene
 
 _WORTHWHILE, _DOMINANT = 0.15, 0.5  # of `BlindFit.gain`
@@ -32,68 +33,49 @@ _LONG = 0.5  # dimming from which a path is smoothed; a short one would only thi
 _SHIFT = slice(2, 6, 3)  # of a homography's parameters
 
 
-def unshaken(scene: Scene, windows: list[Grid], pilots: list[Pilot]) -> tuple[Scene, list[Pilot]]:
+def estimate_shake(scene: Scene, pilots: list[Pilot]) -> tuple[Scene, list[Pilot]]:
     """The scene with each frame's own blur, and pilots that allow for it; or both unchanged if frames blur alike."""
     request, scale = scene.request, max(scene.request.grid.scale)
-    if not (request.psf_is_whole or looks_shaken(pilots)):
+    if not (scene.blur.varies if request.psf_is_whole else looks_shaken(pilots)):
         return scene, pilots
-    windows = enlarged(windows, request.grid)
-    shaken = _as_told(scene) if request.psf_is_whole else _as_found(scene, windows)
+    windows = enlarged([pilot.window for pilot in pilots], request.grid)
+    shaken = _rigid(scene) if request.psf_is_whole else _as_found(scene, windows)
     if shaken is None:
         return scene, pilots
 
-    paths, room = None, round(scale)  # for a path to grow into
-    if not request.psf_is_whole:
-        paths = paths_of(shaken)
-        paths = resized(paths, paths.shape[1] // 2 + room)
-    margin = margin_for(shaken.psfs) + room
-    own = [ShakenPilot(shaken, window, margin) for window in windows]
-    if scene.flow and not shaken.flow and _moves_locally(shaken, own):
-        shaken = replace(shaken, model=scene.model, flow=scene.flow)
-        own = [ShakenPilot(shaken, window, margin) for window in windows]
+    room = round(scale)  # for a path to grow into
+    paths = None if request.psf_is_whole else resized(shaken.blur.paths, reach(shaken.blur.paths) + room)
+    margin = shaken.blur.margin + room
+    own = [solve_shaken_pilot(shaken, window, margin) for window in windows]
+    if scene.motion.flow and not shaken.motion.flow and _moves_locally(shaken, own):
+        shaken = replace(shaken, motion=scene.motion)
+        own = [solve_shaken_pilot(shaken, window, margin) for window in windows]
 
     for last in (False, True):
-        shaken, paths = refined_shake(shaken, own, paths, last * _SMOOTHNESS / scale**4)
-        own = [
-            ShakenPilot(shaken, window, margin, pilot.image, last) for window, pilot in zip(windows, own, strict=True)
-        ]
-    if paths is not None:
-        shaken, own = _without_slight_paths(shaken, paths, windows, own)
-    if not request.psf_is_whole and (all(psf is shaken.psf for psf in shaken.psfs) or _fits_no_better(own, pilots)):
-        return scene, pilots
-    return shaken, [*own]
+        shaken, paths = refine_shake(shaken, own, paths, last * _SMOOTHNESS / scale**4)
+        own = [solve_shaken_pilot(shaken, each.window, margin, each.image, last) for each in own]
+    if paths is None:
+        return shaken, [*own]
+    shaken, own = _without_slight_paths(shaken, paths, own)
+    # Aliasing passes for shake at low resolution, but only real shake lowers the noise that is left at high.
+    if (
+        shaken.blur.varies
+        and estimate_noise(shaken, own).sigma ** 2 < _BETTER * estimate_noise(scene, pilots).sigma ** 2
+    ):
+        return shaken, [*own]
+    return scene, pilots
 
 
-def _without_slight_paths(
-    scene: Scene, paths: ndarray, windows: list[Grid], pilots: list[ShakenPilot]
-) -> tuple[Scene, list[ShakenPilot]]:
+def _without_slight_paths(scene: Scene, paths: ndarray, pilots: list[ShakenPilot]) -> tuple[Scene, list[ShakenPilot]]:
     """Sharp frames fit as well with slight paths and an image that is too crisp. If they do, take them as sharp."""
     scale = scene.request.grid.scale
     plain = snapped(paths, scale, _LONG)
     if (plain != paths).any((1, 2)).mean() < _MANY:
         return scene, pilots
-    simpler = with_paths(scene, scene.psf, plain)
-    others = [
-        ShakenPilot(simpler, window, each.margin, each.image, True)
-        for window, each in zip(windows, pilots, strict=True)
-    ]
+    simpler = replace(scene, blur=shaken_blur(scene.psf, plain, scale))
+    others = [solve_shaken_pilot(simpler, each.window, each.margin, each.image, True) for each in pilots]
     with_slight, without = (sum(pilot.misfit for pilot in each) for each in (pilots, others))
     return (simpler, others) if _BETTER * without < with_slight else (scene, pilots)
-
-
-def _fits_no_better(shaken: Sequence[Pilot], steady: Sequence[Pilot]) -> bool:
-    """Aliasing passes for shake at low resolution, but only real shake lowers the noise that is left at high."""
-    with_shake, without = (
-        np.mean([pilot.misfit for pilot in pilots]) / (pilots[0].leftover or 1e-9) for pilots in (shaken, steady)
-    )
-    return bool(with_shake > _BETTER * without)
-
-
-def with_camera(scene: Scene, psf: ndarray) -> Scene:
-    """With `psf` as the camera's blur, under whatever shake was found."""
-    if scene.kernels is None:
-        return replace(scene, psf=psf, psfs=[psf] * len(scene.used))
-    return with_paths(scene, psf, paths_of(scene))
 
 
 def enlarged(windows: list[Grid], view: Grid) -> list[Grid]:
@@ -106,41 +88,33 @@ def enlarged(windows: list[Grid], view: Grid) -> list[Grid]:
     return [view.window(*box.astype(int).tolist()) for box in boxes]
 
 
-def refined_shake(
+def refine_shake(
     scene: Scene, pilots: Sequence[ShakenPilot], paths: ndarray | None, smoothness: float = 0.0
 ) -> tuple[Scene, ndarray | None]:
     """One step of the motion, the exposure and any `paths`, against the pilots' images and under their weights.
 
     `smoothness` weighs a path's squared slopes per low-res pixel, in noise variances.
     """
-    view, model = scene.request.grid, fitted_model(scene)
-    motion = Fit([pilot.comparison for pilot in pilots], at_rest(scene.maps), view)
-    alignment = motion.updated(model)[0]
-    if paths is None:
-        return realigned(scene, alignment, luma_gain(scene)), None
-
-    wide = with_pen(scene.psf, view.scale)
-    first, *others = (
-        measure(each.image, replace(each.burst, motion=each.motion), each.weights, each.grid, wide, paths)
-        for each in pilots
-    )
-    misfit = sum(others, first)
-    stiffness = smoothness * scene.noise**2 * max(view.scale) ** 4 * (dimming(paths, view.scale) > _LONG)
-    paths, centres = misfit.centred(pruned(misfit.minimum(paths, stiffness), view.scale))
-    paths = snapped(paths, view.scale)
-    if model != "given":
-        # Both fits see the same shift, and only the kernels' allows for their own change.
-        seen = motion.radius * np.linalg.solve(motion.hessian[:, _SHIFT, _SHIFT], motion.gradient[:, _SHIFT, None])
-        alignment = replace(alignment, maps=shifting(-centres / view.scale - seen[..., 0]) @ alignment.maps)
-    return with_paths(realigned(scene, alignment, luma_gain(scene)), scene.psf, paths), paths
-
-
-def _as_told(scene: Scene) -> Scene | None:
-    assert scene.request.psfs
-    psfs = [scene.request.psfs[k] for k in scene.used]
-    if all(psf is psfs[0] for psf in psfs):
-        return None
-    return replace(_rigid(scene), psf=psfs[scene.reference], psfs=psfs)
+    view, model, blur = scene.request.grid, fitted_model(scene), scene.blur
+    fit = Fit([pilot.comparison() for pilot in pilots], at_rest(scene.motion.maps), view)
+    alignment = fit.updated(model)[0]
+    if paths is not None:
+        wide = with_pen(scene.psf, view.scale)
+        first, *others = (
+            measure(each.image, replace(each.burst, warp=each.warp), each.data.weights, each.grid, wide, paths)
+            for each in pilots
+        )
+        misfit = sum(others, first)
+        weights = smoothness * scene.noise.sigma**2 * max(view.scale) ** 4 * (dimming(paths, view.scale) > _LONG)
+        paths, centres = misfit.centred(pruned(misfit.minimum(paths, weights), view.scale))
+        paths = snapped(paths, view.scale)
+        blur = shaken_blur(scene.psf, paths, view.scale)
+        if model != "given":
+            # Both fits see the same shift, and only the kernels' allows for their own change.
+            seen = fit.radius * np.linalg.solve(fit.hessian[:, _SHIFT, _SHIFT], fit.gradient[:, _SHIFT, None])
+            alignment = replace(alignment, maps=shifting(-centres / view.scale - seen[..., 0]) @ alignment.maps)
+    motion, photometry = composed(scene, alignment, luma_gain(scene))
+    return replace(scene, motion=motion, photometry=photometry, blur=blur), paths
 
 
 def _as_found(scene: Scene, windows: list[Grid]) -> Scene | None:
@@ -156,15 +130,16 @@ def _as_found(scene: Scene, windows: list[Grid]) -> Scene | None:
     if not fit.gain >= enough:
         return None
     camera = told[0] if told else camera_psf(TYPICAL_OPTICS, scale)
-    return with_paths(scene, camera, snapped(fit.paths(scale), scale))
+    return replace(scene, blur=shaken_blur(camera, snapped(fit.paths(scale), scale), scale))
 
 
 def _rigid(scene: Scene) -> Scene:
     """Without flow that nobody asked for. Blur passes for local motion, so that is judged again once it is known."""
-    return replace(scene, model="auto", flow=None) if scene.flow and scene.request.motion == "auto" else scene
+    is_optional = scene.motion.flow and scene.request.motion == "auto"
+    return replace(scene, motion=Motion("auto", scene.motion.maps)) if is_optional else scene
 
 
 def _moves_locally(scene: Scene, pilots: Sequence[ShakenPilot]) -> bool:
-    comparisons = [pilot.compared(pilot.burst.valid) for pilot in pilots]
-    alignment = Fit(comparisons, at_rest(scene.maps), scene.request.grid).updated("homography")[0]
+    comparisons = [pilot.comparison(pilot.burst.weights) for pilot in pilots]
+    alignment = Fit(comparisons, at_rest(scene.motion.maps), scene.request.grid).updated("homography")[0]
     return local_motion_share(comparisons, alignment) > _LOCAL_MOTION

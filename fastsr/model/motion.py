@@ -1,0 +1,63 @@
+"""How the frames moved, over the whole view."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy import ndarray
+
+from fastsr.model.filters import resample
+from fastsr.model.geometry import NO_FLOW, Grid, Indices, Shape, Warp, project, shifting
+
+_FLOW_REACH = 16  # pixels; what flows in from further is seldom matched well enough to be worth reading
+
+
+@dataclass(frozen=True)
+class Flow:
+    """Dense displacements in frame pixels, held on a grid over the frames that may be coarser than they are."""
+
+    values: ndarray  # (N, 2, rows, cols)
+    grid: Grid
+
+    def sources(self, low: ndarray, high: ndarray, reach: float) -> tuple[ndarray, ndarray]:
+        """Boxes, by their (N, 2) corners, widened by up to `reach` to hold the pixels that flow into them."""
+        last = np.array(self.grid.shape) - 1
+        starts, stops = (np.clip(project(self.grid.matrix, ends), 0, last).astype(int) for ends in (low - 8, high + 8))
+        near = [flow[:, a : c + 1, b : d + 1] for flow, (a, b), (c, d) in zip(self.values, starts, stops, strict=True)]
+        most, least = np.array([(flow.max((1, 2)), flow.min((1, 2))) for flow in near]).swapaxes(0, 1)
+        return low - most.clip(0, reach), high - least.clip(-reach, 0)
+
+    def window(self, origins: ndarray, shape: Shape) -> ndarray:
+        if self.grid.scale != (1, 1):
+            return resample(self.values, self.grid.matrix @ shifting(origins), shape)
+        starts = origins - np.array(self.grid.origin, int)
+        rows, cols = (np.clip(starts[:, [a]] + np.arange(shape[a]), 0, self.grid.shape[a] - 1) for a in (0, 1))
+        return np.array([flow.take(r, 1).take(c, 2) for flow, r, c in zip(self.values, rows, cols, strict=True)])
+
+
+@dataclass(frozen=True)
+class Motion:
+    """Pixel p of frame k shows the point `maps[k] @ (p + flow_k(p))` of the reference view."""
+
+    model: str  # "translation", "affine", "homography" or "flow"; "given" if the caller knew it; "auto" until chosen
+    maps: ndarray  # (N, 3, 3)
+    flow: Flow | None = None
+
+    def __getitem__(self, frames: Indices) -> "Motion":
+        return Motion(self.model, self.maps[frames], self.flow and Flow(self.flow.values[frames], self.flow.grid))
+
+    def windows(self, grid: Grid, frame_shape: Shape) -> tuple[ndarray, Shape]:
+        """Corners and size of the frames' windows that hold `grid`. Even corners keep a mosaic's pattern."""
+        frame = np.array(frame_shape)
+        corners = project(np.linalg.inv(self.maps), grid.corners)
+        low, high = corners.min(1), corners.max(1)
+        if self.flow:
+            low, high = self.flow.sources(low, high, np.inf if self.model == "given" else _FLOW_REACH)
+        low, high = np.array([np.floor(low - 1), np.ceil(high + 1)]).clip(0, frame).astype(int)
+        low -= low % 2
+        size = np.minimum(np.maximum((high - low).max(0), 2), frame)
+        size += (frame - size) % 2
+        return np.minimum(low, frame - size), (int(size[0]), int(size[1]))
+
+    def warp(self, origins: ndarray, shape: Shape) -> Warp:
+        """From the pixels of those windows."""
+        return Warp(self.maps @ shifting(origins), self.flow.window(origins, shape) if self.flow else NO_FLOW)

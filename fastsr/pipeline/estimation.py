@@ -1,0 +1,99 @@
+"""Everything that is estimated once for the whole scene. What the caller gave skips its stage."""
+
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import cache, partial
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from fastsr.estimate.colour import estimate_colour
+from fastsr.estimate.defects import confirmed_defects
+from fastsr.estimate.motion.registration import refine_registration, register
+from fastsr.estimate.motion.selection import select_frames
+from fastsr.estimate.noise import estimate_noise, single_frame_noise
+from fastsr.estimate.optics.blur import estimate_psf, estimate_transfer, pilot_edges
+from fastsr.estimate.overview import read_overview
+from fastsr.estimate.pilot import Pilot, solve_pilot
+from fastsr.estimate.shake.refine import estimate_shake
+from fastsr.estimate.windows import sample_windows
+from fastsr.model.blur import Blur
+from fastsr.model.noise import Noise
+from fastsr.model.photometry import Colour, Photometry
+from fastsr.scene.request import Request
+from fastsr.scene.scene import Scene
+from fastsr.threads import mapped
+from fastsr_kernels.jit import may_start_threads
+
+_ROUNDS = 3  # at most
+_NOISE_CHANGE, _GAIN_CHANGE = 2, 1.03  # ratios past which the pilots were misweighted, and are solved again
+_EXACT = 1e-4  # of the contrast: the noise that stands in for none
+
+_thread_pools = cache(ThreadpoolController)
+
+
+def estimate_scene(request: Request, deblurs: bool = True) -> Scene:
+    """If the method that follows `deblurs`, it needs the frames' shake and transfer curve too."""
+    # BLAS's threads spin after each small product, on the cores that the kernels need next.
+    with _thread_pools().limit(limits=1, user_api="blas") if may_start_threads() else nullcontext():
+        scene = _first_estimates(request)
+        finds_shake, finds_transfer = deblurs and not request.psf_is_whole, deblurs and request.transfer == "auto"
+        is_told = scene.motion.model == "given" and request.noise is not None and request.psfs is not None
+        pilots: list[Pilot] = []
+        if not is_told or finds_shake or finds_transfer:
+            scene, pilots = _refined_estimates(scene, deblurs)
+        edges = pilot_edges(scene, pilots)
+        if request.psfs is None:
+            scene = replace(scene, blur=replace(scene.blur, psfs=(estimate_psf(scene, edges),) * len(scene.used)))
+        return replace(scene, transfer=estimate_transfer(scene, edges)) if deblurs else scene
+
+
+def _first_estimates(request: Request) -> Scene:
+    """From small pictures of the frames and from the reference alone."""
+    sensor, overview = read_overview(request)
+    selection, match = select_frames(request, overview)
+    windows, used = sample_windows(request, match.levels[0][[selection.reference]]), selection.used
+    scene = Scene(
+        request,
+        replace(selection, windows=tuple(windows)),
+        sensor,
+        Colour(np.eye(request.channels), np.ones(request.channels)),
+        match.motion,
+        Photometry.equal(len(used)),
+        Noise(_EXACT),
+        Blur.steady([request.psfs[k] for k in used] if request.psfs else [np.ones((1, 1))] * len(used)),
+    )
+    reference = scene.only([scene.reference])
+    bursts = [reference.read(window) for window in windows]
+    colour = estimate_colour(bursts)
+    if request.noise is None:
+        noise = single_frame_noise(scene, [burst.in_basis(colour.basis) for burst in bursts])
+    else:
+        noise = max(request.noise / sensor.unit, _EXACT)
+    scene = replace(scene, colour=colour, noise=Noise(noise))
+    motion, photometry = register(scene, match)
+    sensor = replace(sensor, defects=confirmed_defects(sensor.defects, motion.maps))
+    return replace(scene, motion=motion, photometry=photometry, sensor=sensor)
+
+
+def _refined_estimates(scene: Scene, deblurs: bool) -> tuple[Scene, list[Pilot]]:
+    """Solve the windows, measure the frames against them, and repeat until that changes little."""
+    for _ in range(_ROUNDS):
+        before, pilots = scene, list(mapped(partial(solve_pilot, scene), scene.selection.windows))
+        if len(scene.used) == 1:
+            break
+        if deblurs:
+            scene, pilots = estimate_shake(scene, pilots)
+        motion, photometry = refine_registration(scene, pilots)
+        noise = estimate_noise(scene, pilots)
+        scene = replace(scene, motion=motion, photometry=photometry, noise=noise)
+        if scene.blur.varies or _has_settled(before, scene):
+            break
+    return scene, pilots
+
+
+def _has_settled(before: Scene, after: Scene) -> bool:
+    gains = np.abs(np.log(after.photometry.gains / before.photometry.gains)).max()
+    return after.noise.sigma < _NOISE_CHANGE * before.noise.sigma and (
+        bool(after.motion.flow) or gains < np.log(_GAIN_CHANGE)
+    )

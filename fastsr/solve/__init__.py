@@ -1,1 +1,0 @@
-"""The methods, and the parts that they are assembled from."""
