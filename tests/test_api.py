@@ -15,7 +15,7 @@ from tests.bursts import burst, psnr
 
 
 @pytest.fixture
-def no_survey(monkeypatch):
+def no_estimation(monkeypatch):
     monkeypatch.setattr(workers, "estimate_scene", lambda *_: pytest.fail("the work started"))
 
 
@@ -86,14 +86,14 @@ def test_a_call_prints_nothing_unless_a_bar_is_asked_for(capfd):
         ({"out": np.empty((128, 128), np.uint8)}, "cannot hold"),
     ],
 )
-def test_refusals_come_before_the_work(keywords, message, no_survey, tmp_path, monkeypatch):
+def test_refusals_come_before_the_work(keywords, message, no_estimation, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(fastsr.InputError, match=message):
         fastsr.super_resolve(burst().frames.astype(np.uint16), **keywords)
     assert not list(tmp_path.iterdir())
 
 
-def test_a_result_too_large_for_memory_is_refused_at_once(no_survey):
+def test_a_result_too_large_for_memory_is_refused_at_once(no_estimation):
     with pytest.raises(fastsr.InputError, match=r"GiB.*roi.*out"):
         fastsr.super_resolve(np.broadcast_to(np.float64(1), (2, 140_000, 140_000)), 8)
 
@@ -111,7 +111,7 @@ def test_out_replaces_a_file_only_if_told_to_and_never_an_input(tmp_path):
 
 
 @pytest.mark.parametrize("given", [np.asarray, list])
-def test_out_may_not_be_one_of_the_frames(given, no_survey):
+def test_out_may_not_be_one_of_the_frames(given, no_estimation):
     frames = burst().frames.copy()
     with pytest.raises(fastsr.InputError, match="shares memory"):
         fastsr.super_resolve(given(frames), 1, out=frames[3])

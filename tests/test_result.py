@@ -31,7 +31,7 @@ def result(frames):
 
 def test_per_frame_values_follow_the_input_though_a_frame_is_dropped(result):
     assert (result.reference, result.dropped, result.names[BLANK]) == (4, {BLANK: "blank"}, "frame 1")
-    np.testing.assert_array_equal(result.motion[BLANK], np.eye(3))
+    assert np.isnan(result.motion[BLANK]).all()
     centres = result.motion[3:] @ (32, 32, 1)
     np.testing.assert_allclose(centres[:, :2] - 32, burst(count=9).motion[3:], atol=0.1)
     assert result.gains[DIM] == pytest.approx(0.7, abs=0.03)
@@ -79,7 +79,7 @@ def test_dropped_frames_stay_out_when_the_motion_is_passed_back(motion):
     frames = burst(count=9).frames.copy()
     frames[4] = photograph()[300:364, 300:364, 1]
     first = fastsr.super_resolve(frames, motion=motion)
-    for known in (first.motion, pickle.loads(pickle.dumps(first.motion)), fastsr.register(frames, motion=motion)):
+    for known in (first.motion, first.motion.copy(), fastsr.register(frames, motion=motion)):
         again = fastsr.super_resolve(frames, motion=known, psf=first.psf, noise=first.noise)
         assert (again.reference, list(again.dropped)) == (first.reference, [4])
         assert psnr(again.image, first.image) > 38

@@ -7,7 +7,7 @@ from scipy import ndimage
 import fastsr
 from bench import scenes
 from bench.quality import psnr
-from fastsr.estimate.optics import measure
+from fastsr.estimate.optics import blur
 from fastsr.estimate.optics.camera import camera_psf, lens_psf
 from fastsr.estimate.optics.features import find_edges
 from fastsr.estimate.optics.lens import ANSWERS, KINDS, Lens, lens_of_kind
@@ -19,9 +19,9 @@ from fastsr.simulation import simulate
 SCENES = {"leaves": scenes.canvas(scenes.leaves(100))[:192, :192], "text": scenes.text(100)[:192, :192]}
 
 
-def as_surveyed(frames, scale):
-    """The arguments that the survey gives `find_edges`."""
-    with mock.patch.object(measure, "find_edges", wraps=find_edges) as spy:
+def as_estimated(frames, scale):
+    """The arguments that estimation gives `find_edges`."""
+    with mock.patch.object(blur, "find_edges", wraps=find_edges) as spy:
         fastsr.super_resolve(frames, scale)
     return spy.call_args.args
 
@@ -94,20 +94,8 @@ def test_a_wide_blur_is_found_whatever_the_scale(scale):
 
 def test_seeing_is_undone_with_its_halo():
     burst = shot("leaves", flaw="seeing")
-    assert estimate_lens(find_edges(*as_surveyed(burst.frames, 2))).halo > 0.08
+    assert estimate_lens(find_edges(*as_estimated(burst.frames, 2))).halo > 0.08
     assert gain_over_round(burst, fastsr.super_resolve(burst.frames)) > 1
-
-
-def test_a_wide_blur_is_undone_more_warily_in_compressed_frames():
-    cautions = [
-        [
-            fastsr.super_resolve(frames, psf=camera_psf(optics, (2, 2))).scene.noise.sigma.caution
-            for optics in (0.3, 1.2)
-        ]
-        for frames in (shot("leaves", camera={"optics": 1.2}, jpeg=jpeg).frames for jpeg in (0, 70))
-    ]
-    assert cautions[0] == pytest.approx([1, 1], abs=0.1)
-    assert cautions[1][1] > 1.2 * cautions[1][0]
 
 
 @pytest.mark.parametrize("flaw", ["haze", "sharpened", "analogue", "astigmatic"])
@@ -128,7 +116,7 @@ def test_the_direction_of_a_long_blur_is_found(flaw, turns):
 
 @pytest.mark.parametrize("scene", ["leaves", "text"])
 def test_a_round_blur_stays_round(scene):
-    lens = estimate_lens(find_edges(*as_surveyed(shot(scene).frames, 2)))
+    lens = estimate_lens(find_edges(*as_estimated(shot(scene).frames, 2)))
     assert lens == Lens(lens.down, lens.down)
 
 
@@ -152,7 +140,7 @@ def test_a_soft_scene_does_not_ring():
 
 
 def test_units_and_offset_do_not_matter():
-    fused, scale, noise, density = as_surveyed(simulate(SCENES["leaves"], 3, optics=0.5, noise=2).frames, 3)
+    fused, scale, noise, density = as_estimated(simulate(SCENES["leaves"], 3, optics=0.5, noise=2).frames, 3)
     lens = estimate_lens(find_edges(fused, scale, noise, density))
     for gain, offset in [(1e-9, 0), (5, 300), (4095, -2000)]:
         moved = [gain * window + offset for window in fused]

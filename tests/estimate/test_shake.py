@@ -1,7 +1,6 @@
 """Shake is noticed, measured and undone; and what only resembles it is left alone."""
 
 import io
-import pickle
 from functools import cache
 
 import numpy as np
@@ -11,9 +10,10 @@ from scipy import ndimage, optimize, signal
 
 import fastsr
 from fastsr.estimate.shake.kernel_fit import centres_of_mass, least_kernels
+from fastsr.model.blur import Blur
 from fastsr.model.geometry import Grid, Warp, shifting
 from fastsr.model.operator import Operator
-from fastsr.model.shake import factors, resized, shaken_psfs
+from fastsr.model.shake import resized
 from tests.bursts import burst, photograph
 from tests.pictures import gain, noisy, psnr
 
@@ -124,32 +124,28 @@ LOOKALIKES = {
 
 @pytest.mark.parametrize("name", LOOKALIKES)
 def test_a_steady_burst_gets_no_kernels(name):
-    assert fastsr.super_resolve(LOOKALIKES[name](), 2).scene.blur.shaken.any() == False
+    assert not fastsr.super_resolve(LOOKALIKES[name](), 2).scene.blur.varies
 
 
 def test_a_whole_blur_is_used_as_given():
     made = shaky()
     scene = fastsr.super_resolve(made.frames, 2, psf=whole_blurs(made)).scene
-    assert scene.blur.shaken.any() == False
-    np.testing.assert_allclose(scene.blur, whole_blurs(made), atol=1e-7)
+    assert not scene.blur.shaken.any()
+    np.testing.assert_allclose(scene.blur.psfs, whole_blurs(made), atol=1e-7)
 
 
 @pytest.mark.parametrize("clamp", [False, True])
 def test_the_factored_operator_is_the_whole_one_and_has_its_transpose(clamp):
     made, rng = shaky(shaken=0.6), np.random.default_rng(0)
     layout = Warp(shifting(rng.uniform(-2, 2, (10, 2)))), (72, 72), Grid((0, 0), (2, 2), (144, 144)).padded(24)
-    factored = Operator(*layout, shaken_psfs(made.psf, made.kernels), clamp)
+    factored = Operator(*layout, Blur((made.psf,) * 10, made.kernels), clamp)
     image = np.float32(photograph()[:192, :192, :2].transpose(2, 0, 1).copy())
     frames = rng.random((2, 10, 72, 72), np.float32)
-    assert np.std(factored.forward(image) - Operator(*layout, [*whole_blurs(made)], clamp).forward(image)) < 0.3
+    assert (
+        np.std(factored.forward(image) - Operator(*layout, Blur.steady([*whole_blurs(made)]), clamp).forward(image))
+        < 0.3
+    )
     assert np.vdot(factored.forward(image), frames) == pytest.approx(np.vdot(image, factored.adjoint(frames)), rel=1e-4)
-
-
-def test_a_worker_process_receives_the_factors():
-    made = shaky()
-    first, second = pickle.loads(pickle.dumps(shaken_psfs(made.psf, made.kernels[:2])))
-    assert factors(first)[0] is factors(second)[0]
-    np.testing.assert_allclose(resized(factors(first)[1], made.kernels.shape[1] // 2), made.kernels[0])
 
 
 def test_the_kernel_solver_agrees_with_scipy():

@@ -168,17 +168,17 @@ def test_em_finds_the_kernels_when_no_frame_is_sharp():
     np.testing.assert_allclose(centres_of_mass(result.kernels), 0, atol=0.05)
 
 
-def test_ems_own_rounds_find_a_kernel_and_a_shift_that_the_survey_missed():
+def test_ems_own_rounds_find_a_kernel_and_a_shift_that_estimation_missed():
     burst = shot(shake=4, shaken=0.25)
     scene = restored(burst, fastsr.EM(refinements=0), psf=[burst.psf] * len(burst.frames)).scene
     maps = scene.motion.maps.copy()
     maps[1, :2, 2] += 0.25
-    scene = replace(scene, maps=maps, request=replace(scene.request, psf_is_whole=False))
+    scene = replace(scene, motion=replace(scene.motion, maps=maps), request=replace(scene.request, psf_is_whole=False))
     refined = fastsr.EM(refinements=4).prepare(scene)[1]
     shaken = burst.kernels.max((1, 2)) < 1
-    assert likeness(refined.kernels[shaken], burst.kernels[shaken]) > 0.6  # points score 0.27
-    assert (refined.kernels[~shaken].max((1, 2)) == 1).all()
-    np.testing.assert_allclose(refined.maps[:, :2, 2], burst.motion, atol=0.08)
+    assert likeness(refined.blur.kernels[shaken], burst.kernels[shaken]) > 0.6  # points score 0.27
+    assert (refined.blur.kernels[~shaken].max((1, 2)) == 1).all()
+    np.testing.assert_allclose(refined.motion.maps[:, :2, 2], burst.motion, atol=0.08)
 
 
 def test_em_leaves_given_blurs_and_motion_alone():

@@ -14,8 +14,10 @@ from fastsr.methods.fuse import bilinear
 from fastsr.methods.lorentzian import EDGES
 from fastsr.methods.problem import Problem
 from fastsr.methods.sharpness import WINDOW, relative_sharpness
+from fastsr.model.blur import Blur
 from fastsr.model.convolution import gaussian_psf
-from fastsr.model.operator import margin_for
+from fastsr.model.noise import Noise
+from fastsr.model.photometry import Sensor
 from fastsr.optim.data_term import DataTerm
 from fastsr.optim.descent import GradientDescent
 from fastsr.optim.priors.potentials import Prior
@@ -24,7 +26,7 @@ from fastsr_kernels.priors import LORENTZIAN
 
 SHAPE, NOISE, UNIT, PSF = (20, 24), 3.0, 200.0, gaussian_psf(1.0)
 SHIFTS = np.array([[0.5, 0.1], [-0.3, 0.6], [0, 0], [0.2, -0.45], [-0.6, -0.3]])
-MARGIN = margin_for([PSF])
+MARGIN = Blur.steady([PSF]).margin
 
 
 class Trial:
@@ -40,9 +42,7 @@ class Trial:
         self.frames[3, 10:16, 10:16] += 40
         known = {"motion": SHIFTS, "psf": PSF, "noise": NOISE, "mask": self.valid > 0}
         scene = fastsr.super_resolve(self.frames, method="fuse", **known).scene
-        ones = np.ones(len(SHIFTS))
-        exposure = replace(scene.exposure, zero=0.0, unit=UNIT, gains=ones, offsets=0 * ones, trust=ones, white=np.inf)
-        self.scene = replace(scene, exposure=exposure, noise=NOISE / UNIT)
+        self.scene = replace(scene, sensor=Sensor(unit=UNIT), noise=Noise(NOISE / UNIT))
         self.problem = Problem.prepare(self.scene, scene.request.grid.padded(MARGIN))
         self.given = self.model, self.frames, self.valid
         self.start = reference.bilinear(self.frames[2], self.model.shape, MARGIN)
@@ -137,7 +137,7 @@ def test_tau_falls_through_several_stages(trial, method):
 def test_sharpness_is_the_references(trial):
     blurred = trial.frames.copy()
     blurred[1] = reference.ndimage.gaussian_filter(blurred[1], 1.5)
-    burst = replace(trial.problem.burst, planes=np.float32(blurred)[None], valid=np.ones(blurred.shape, np.float32))
+    burst = replace(trial.problem.burst, planes=np.float32(blurred)[None], weights=np.ones(blurred.shape, np.float32))
     sharpness = relative_sharpness(burst, trial.problem.grid, NOISE)
     expected = reference.relative_sharpness(blurred, SHIFTS, WINDOW, NOISE)
     np.testing.assert_allclose(sharpness[:, 5:-5, 5:-5], expected[:, 5:-5, 5:-5], atol=0.08)

@@ -11,8 +11,9 @@ from scipy.sparse.linalg import lsqr
 
 import fastsr
 from bench import reference
+from fastsr.model.blur import Blur
 from fastsr.model.geometry import Grid
-from fastsr.model.operator import Operator, margin_for
+from fastsr.model.operator import Operator
 from fastsr.scene import checks
 
 MOTIONS = ("shift", "affine", "homography", "flow")
@@ -91,8 +92,8 @@ def test_folded_frames_equal_sampling_then_spreading(set_up):
     rng, shape, keywords = set_up
     motion = checks.known_motion(keywords["motion"], None, shape)
     psfs = checks.psfs(keywords["psf"], len(motion.maps))
-    grid = Grid.over((0, 0, *shape), checks.scale(keywords["scale"])).padded(margin_for(psfs))
-    operator = Operator(motion, shape, grid, psfs)
+    grid = Grid.over((0, 0, *shape), checks.scale(keywords["scale"])).padded(Blur.steady(psfs).margin)
+    operator = Operator(motion, shape, grid, Blur.steady(psfs))
     images, weights = rng.random((2, *grid.shape), np.float32), rng.random((len(psfs), *shape), np.float32)
     expected = operator.adjoint(operator.forward(images), weights)
     np.testing.assert_allclose(operator.normal(weights)(images), expected, atol=2e-5 * np.abs(expected).max())
@@ -222,4 +223,11 @@ def test_a_wrong_shape_is_refused():
 def test_frames_that_hardly_turn_share_a_sharpening_blur():
     taps = np.array([-0.1, -0.1, 0.35, 0.7, 0.35, -0.1, -0.1])
     motion = checks.known_motion([about_the_middle((20, 20), degrees, 1.01) for degrees in (-1, 0, 1)], None, (20, 20))
-    assert len(Operator(motion, (20, 20), Grid.over((0, 0, 20, 20), (2, 2)), [np.outer(taps, taps)] * 3).groups) == 1
+    assert (
+        len(
+            Operator(
+                motion, (20, 20), Grid.over((0, 0, 20, 20), (2, 2)), Blur.steady([np.outer(taps, taps)] * 3)
+            ).groups
+        )
+        == 1
+    )

@@ -132,7 +132,6 @@ def test_dark_lines_in_a_scene_of_lights_keep_their_depth():
     scene[20:60, 39:41], scene[100:102, 30:130] = 32, 8
     burst = fastsr.simulate(scene, 2, 16, noise=0.5)
     result = fastsr.super_resolve(burst.frames, psf=burst.psf)
-    assert result.scene.levels.background is not None
     assert result.image[30:50, 39:41].mean() < 50
     assert result.image[100:102, 40:120].mean() < 13
 

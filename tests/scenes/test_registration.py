@@ -101,7 +101,7 @@ def test_identical_frames_are_no_worse_than_bicubic(count):
     burst = fastsr.simulate(photograph(), 2, 1, noise=1)
     result = fastsr.super_resolve(burst.frames.repeat(count, 0))
     assert gain(result, burst) > 0
-    assert np.allclose(result.motion, np.eye(3))
+    assert np.allclose(result.motion[result.reference], np.eye(3))
     assert len(result.dropped) == count - 1
     assert all("duplicate" in reason for reason in result.dropped.values())
 
