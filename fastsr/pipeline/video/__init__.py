@@ -64,7 +64,7 @@ def super_resolve_video(
     limits.check_memory(4 * _COPIES * math.prod(planes), "each frame", "pick a region with roi, or a smaller scale")
     sequence = Sequence(clip, solver, window, output_dtype(first, dtype), planes)
     if dtype is not None:
-        clip.hold_to(np.dtype(dtype))
+        clip.hold_to(sequence.dtype)
 
     def pictures() -> Iterator[ndarray]:
         with reporting(progress, clip.length, "frame") as advance:
