@@ -101,7 +101,8 @@ def test_the_default_output_keeps_the_light_of_photon_counts(tmp_path):
 
 def test_a_clip_keeps_the_light_of_photon_counts():
     frames = counted(0.3 * SCENE[:48, :48]).astype(np.uint16)
-    assert np.mean(list(fastsr.super_resolve_video(frames))) == pytest.approx(frames.mean(), rel=0.1)
+    pictures = fastsr.super_resolve_video(frames, motion=np.zeros((len(frames), 2)))
+    assert np.mean(list(pictures)) == pytest.approx(frames.mean(), rel=0.1)
 
 
 def test_a_clip_is_refused_once_it_outgrows_the_type(refuses):
