@@ -65,7 +65,7 @@ def profile(tags: ColourTags, is_grey: bool) -> bytes | None:
     return _with_tag(icc, b"cicp", found[b"cICP"]) if b"cICP" in found else icc
 
 
-def built_in(name: str, **options: Any) -> bytes:
+def built_in(name: Any, **options: Any) -> bytes:
     """One of Little CMS's profiles, without its date, so that every run gives the same bytes."""
     import imagecodecs
 
