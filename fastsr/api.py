@@ -27,6 +27,7 @@ def super_resolve(
     noise: float | None = None,
     levels: tuple[float, float] | None = None,
     transfer: str = "auto",
+    transients: str = "auto",
     strength: float = 1,
     mask: Any = None,
     cfa: str | None = None,
@@ -57,6 +58,9 @@ def super_resolve(
         levels: (black, white), where the sensor clips. Default: the file's metadata, or a pile-up of values.
         transfer: "srgb" if the blur came before an sRGB curve, "linear" if the values are proportional to light, or
             "auto".
+        transients: What only the reference shows, where the other frames agree on something else: a trail, a cosmic
+            ray, a cloud. "keep", "remove" or "auto", which removes it from a scene that otherwise holds still,
+            unless `reference` is given or the method is "fuse". What moves through the frames always stays.
         strength: Multiplies the prior's weight. 0 is maximum likelihood.
         mask: (N, h, w) or (h, w) booleans, true where a pixel is valid. NaN is invalid by itself.
         cfa: "RGGB", "BGGR", "GRBG" or "GBRG": the frames are Bayer mosaics and the output is RGB.
@@ -80,6 +84,7 @@ def super_resolve(
         "noise": noise,
         "levels": levels,
         "transfer": transfer,
+        "transients": transients,
         "strength": strength,
         "mask": mask,
         "cfa": cfa,

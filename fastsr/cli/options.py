@@ -72,6 +72,7 @@ solving = _together(
     ),
     click.option("--noise", type=float, metavar="SIGMA", help="In the input's units."),
     click.option("--levels", type=Numbers("0,4095"), metavar="BLACK,WHITE", help="Where the sensor clips."),
+    click.option("--transfer", metavar="CURVE", help="auto, srgb (the blur came before an sRGB curve) or linear."),
     click.option("--strength", type=float, metavar="X", help="More is smoother, less is sharper. [default: 1]"),
     click.option("--mask", metavar="FILE", help="White where pixels are valid: one picture, or one for each frame."),
     click.option("--cfa", metavar="PATTERN", help="The frames are Bayer mosaics: RGGB, BGGR, GRBG or GBRG."),

@@ -15,7 +15,7 @@ _LEAST_SHAKE = 0.1  # sigma, in output pixels
 
 def facts(result: Record) -> dict[str, Any]:
     """Ready for JSON."""
-    names = result.names
+    names, flaws = result.names, result.scene.request.flaws
     return {
         "shape": [int(size) for size in result.image.shape],
         "dtype": result.image.dtype.name,
@@ -24,6 +24,7 @@ def facts(result: Record) -> dict[str, Any]:
         "used": len(names) - len(result.dropped),
         "dropped": [{"index": k, "name": names[k], "reason": reason} for k, reason in result.dropped.items()],
         "reference": {"index": result.reference, "name": names[result.reference]},
+        "transients": flaws.transients and {"count": flaws.transients.count, "pixels": len(flaws.transients.pixels)},
         "motion": result.model,
         "blur": sigma(result.psf),
         "shaken": int(shaken(result).sum()),
@@ -42,12 +43,17 @@ def lines(found: dict[str, Any]) -> list[tuple[str, str]]:
     pairs = {
         "frames": f"{found['used']} of {found['frames']} used; the reference is {found['reference']['name']}",
         "dropped": _some(groups, "; "),
+        "removed": found["transients"] and _removed(**found["transients"]),
         "motion": found["motion"],
         "blur": f"sigma {found['blur']:.2f} output pixels{shake}",
         "noise": f"{found['noise']:.3g}",
         "advice": found["advice"] and found["advice"]["message"],
     }
     return [(label, text) for label, text in pairs.items() if text]
+
+
+def _removed(count: int, pixels: int) -> str:
+    return f"{count} transient{'s' * (count > 1)} that only the reference shows, over {pixels} of its pixels"
 
 
 def sigma(kernel: ndarray) -> float:

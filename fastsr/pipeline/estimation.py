@@ -16,6 +16,7 @@ from fastsr.estimate.optics.blur import estimate_psf, estimate_transfer, pilot_e
 from fastsr.estimate.overview import read_overview
 from fastsr.estimate.pilot import Pilot, solve_pilot
 from fastsr.estimate.shake.refine import estimate_shake
+from fastsr.estimate.transients import find_transients
 from fastsr.estimate.windows import sample_windows
 from fastsr.model.blur import Blur
 from fastsr.model.noise import Noise
@@ -36,7 +37,7 @@ def estimate_scene(request: Request, deblurs: bool = True) -> Scene:
     """If the method that follows `deblurs`, it needs the frames' shake and transfer curve too."""
     # BLAS's threads spin after each small product, on the cores that the kernels need next.
     with _thread_pools().limit(limits=1, user_api="blas") if may_start_threads() else nullcontext():
-        scene = _first_estimates(request)
+        scene = _without_transients(_first_estimates(request), deblurs)
         finds_shake, finds_transfer = deblurs and not request.psf_is_whole, deblurs and request.transfer == "auto"
         is_told = scene.motion.model == "given" and request.noise is not None and request.psfs is not None
         pilots: list[Pilot] = []
@@ -74,6 +75,19 @@ def _first_estimates(request: Request) -> Scene:
     motion, photometry = register(scene, match)
     sensor = replace(sensor, defects=confirmed_defects(sensor.defects, motion.maps))
     return replace(scene, motion=motion, photometry=photometry, sensor=sensor)
+
+
+def _without_transients(scene: Scene, deblurs: bool) -> Scene:
+    """By default only where the view was left to us, and not for a plain fusion, which is to stay linear."""
+    request = scene.request
+    is_wanted = request.transients == "remove" or (
+        request.transients == "auto" and request.reference is None and deblurs
+    )
+    if not is_wanted or not (found := find_transients(scene, only_if_still=request.transients == "auto")):
+        return scene
+    request = replace(request, flaws=replace(request.flaws, transients=found))
+    # They may have misled the exposures, the noise and the choice of motion model.
+    return replace(_first_estimates(replace(request, reference=found.frame)), request=request)
 
 
 def _refined_estimates(scene: Scene, deblurs: bool) -> tuple[Scene, list[Pilot]]:

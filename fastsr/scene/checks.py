@@ -14,6 +14,7 @@ from fastsr.model.geometry import Shape, Warp, project, shifting
 
 MOTION_MODELS = ("auto", "translation", "affine", "homography", "flow")
 TRANSFERS = ("auto", "srgb", "linear")
+TRANSIENTS = ("auto", "keep", "remove")
 MAX_PSF_SIDE = 257
 MAX_DISPLACEMENT = 1e7
 

@@ -59,7 +59,15 @@ def _stored_values(
             if request.mask is not None:
                 window[:, request.mask_of(int(k), rows, cols) == 0] = np.nan
             if len(sensor.defects):
-                first, last = np.searchsorted(sensor.defects[:, 0], (rows.start, rows.stop))
-                i, j = (sensor.defects[first:last] - (top, left)).T
-                window[:, i[(j >= 0) & (j < shape[1])], j[(j >= 0) & (j < shape[1])]] = np.nan
+                _erase(window, sensor.defects, top, left)
+            if (transients := request.flaws.transients) and transients.frame == k:
+                _erase(window, transients.pixels, top, left)
     return planes
+
+
+def _erase(window: ndarray, points: ndarray, top: int, left: int) -> None:
+    """Those of a frame's (D, 2) pixels, sorted by row, that lie in a (C, h, w) window of it."""
+    first, last = np.searchsorted(points[:, 0], (top, top + window.shape[1]))
+    i, j = (points[first:last] - (top, left)).T
+    inside = (j >= 0) & (j < window.shape[2])
+    window[:, i[inside], j[inside]] = np.nan

@@ -11,6 +11,7 @@ from fastsr.io import Frames
 from fastsr.io.pixels import ALL
 from fastsr.model.geometry import Grid, Warp
 from fastsr.scene import checks
+from fastsr.scene.flaws import NO_FLAWS, Flaws
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,9 @@ class Request:
     mask: Any
     cfa: str | None
     transfer: str
+    transients: str
     dropped: dict[int, str]  # the frames whose given motion is NaN
+    flaws: Flaws = NO_FLAWS  # not the caller's: every read of the frames depends on them
 
     @classmethod
     def checked(
@@ -48,6 +51,7 @@ class Request:
         cfa: Any = None,
         roi: Any = None,
         transfer: Any = "auto",
+        transients: Any = "auto",
     ) -> Self:
         count, height, width, channels = frames.shape
         region, cfa = checks.region(roi, (height, width)), frames.meta.cfa if cfa is None else cfa
@@ -77,6 +81,7 @@ class Request:
             None if mask is None else checks.mask(mask, (count, height, width)),
             cfa,
             checks.choice("transfer", transfer, checks.TRANSFERS),
+            checks.choice("transients", transients, checks.TRANSIENTS),
             dict.fromkeys(unknown, "without a known motion"),
         )
 

@@ -14,6 +14,7 @@ from fastsr.scene.scene import Scene
 
 def alone(scene: Scene, n: int) -> Scene:
     """The frame `used[n]` as its own reference: at rest, in its own channels, and at its own exposure."""
+    scene = replace(scene, request=replace(scene.request, flaws=replace(scene.request.flaws, transients=None)))
     colour = replace(scene.colour, basis=np.eye(scene.request.channels))
     return replace(
         scene.only([n]), colour=colour, motion=Motion("given", np.eye(3)[None]), photometry=Photometry.equal(1)

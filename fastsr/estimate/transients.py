@@ -1,0 +1,214 @@
+"""Transients: what only the reference shows, where the other frames agree on something else.
+
+The frames nearest in time are brought to one view, and each is compared with their median m. With E_k the local mean of
+(y_k - m)², frame k departs from the rest where E_k > K (median_j E_j + floor), and the reference does so alone where
+E_ref > K (max_j E_j + floor), over the others j. Aliasing, shot noise and misregistration raise every E_j, and so
+excuse the reference too. A connected departure is a transient if it is mostly lone, unless it only scales detail that m
+has, as a star that twinkles does, or lies on a steady track with departures of other frames.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import combinations, product
+from typing import NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from fastsr.estimate.ranks import quantile
+from fastsr.model.convolution import gaussian_taps, smooth
+from fastsr.model.filters import dilated, squared_slopes
+from fastsr.model.geometry import Grid
+from fastsr.model.sampler import Sampler
+from fastsr.scene.flaws import Transients
+from fastsr.scene.scene import Scene
+from fastsr.threads import mapped
+
+_COMPARED, _TRACKED = 8, 4  # other frames
+_BLOCK, _CONTEXT = 512, 64  # pixels judged at once, and those around them in which things are followed
+_RATIO = 4  # K, and the factor within which a moving thing keeps its energy
+_JITTER = 0.5  # pixels by which a frame may be misplaced or blurred
+_RIM = 2  # pixels around a transient, in which it fades out
+_STILL = 0.005  # share of the view that may move in a scene that holds still
+_TENT = np.array([0.25, 0.5, 0.25])
+_WIDE = gaussian_taps(3)
+
+
+class _Found(NamedTuple):
+    pixels: ndarray = np.empty((0, 2), np.int32)  # of the reference frame
+    things: int = 0
+    moving: int = 0  # pixels at which most frames differ, or the reference departs for another cause
+
+
+def find_transients(scene: Scene, only_if_still: bool) -> Transients | None:
+    """Once for the whole view, so that the tiles agree."""
+    if len(scene.used) < 3:
+        return None
+    nearest = np.argsort(np.abs(scene.used - scene.used[scene.reference]), kind="stable")[: 1 + _COMPARED]
+    scene = scene.only(nearest.tolist())
+    scene = replace(scene, colour=replace(scene.colour, basis=np.eye(scene.request.channels)))
+    if scene.motion.model == "flow":  # it was bent to fit the reference, transients and all
+        scene = replace(scene, motion=replace(scene.motion, flow=None))
+    top, left, height, width = scene.request.region
+    view = Grid((top, left), (1, 1), (height, width)).padded(2 * _RIM)
+    blocks = [
+        view.window(row, col, min(_BLOCK, view.shape[0] - row), min(_BLOCK, view.shape[1] - col))
+        for row, col in product(*(range(0, size, _BLOCK) for size in view.shape))
+    ]
+    pixels, things, moving = zip(*mapped(partial(_in_block, scene), blocks, threaded=True), strict=True)
+    if not sum(things) or (only_if_still and sum(moving) > _STILL * height * width):
+        return None
+    return Transients(int(scene.used[0]), sum(things), np.unique(np.concatenate(pixels), axis=0))
+
+
+def _in_block(scene: Scene, block: Grid) -> _Found:
+    if not _differs(scene.only([0, 1]), block):
+        return _Found()
+
+    view = _with_context(block, scene)
+    frames = _aligned(scene, view)
+    gain, offset = _exposure(frames[0], _median(frames[1:], least=2))
+    frames[1:] = gain * frames[1:] + offset
+    median = _median(frames, least=3)
+    residuals = frames - median
+    energies, floor = _energies(residuals), _floor(scene, residuals[0], median)
+    typical = np.nan_to_num(_median(np.where(np.isnan(residuals), np.nan, energies), least=1))
+    is_restless = typical > _RATIO * floor
+    floor += smooth(typical, _WIDE)
+    lone = energies[0] > _RATIO * (energies[1:].max(0) + floor)
+    if not lone.any() and scene.request.transients == "remove":
+        return _Found()
+
+    departs = energies[: 1 + _TRACKED] > _RATIO * (typical + floor)
+    own, *others = (_Blobs.of(*each) for each in zip(departs, energies, strict=False))
+    residual, detail = np.nan_to_num(residuals[0]), np.nan_to_num(median - _local_mean(median, _WIDE))
+    likeness = own.sums(residual * detail) / np.sqrt(own.sums(residual**2) * own.sums(detail**2) + 1e-30)
+    is_scaled = (likeness > 0.5) | (likeness < -0.8)  # a cloud dims the detail too, but adds its own light
+    is_transient = (own.sums(energies[0] * lone) > own.energies / 2) & ~is_scaled
+    times = scene.used[1:] - scene.used[0]
+    for n in np.flatnonzero(is_transient).tolist():
+        is_transient[n] = not own.moves(n, others, times)
+
+    inside = np.zeros(view.shape, bool)
+    top, left = np.subtract(block.origin, view.origin).astype(int)
+    inside[top : top + block.shape[0], left : left + block.shape[1]] = True
+    is_counted_here = inside[*np.rint(own.centres).astype(int).T]
+    return _Found(
+        _reference_pixels(scene, view, own.mask(is_transient) & inside),
+        int(np.sum(is_transient & is_counted_here)),
+        int(np.sum((is_restless | own.mask(~is_transient & ~is_scaled) & departs[0]) & inside)),
+    )
+
+
+def _differs(pair: Scene, block: Grid) -> bool:
+    """A quick look at one other frame, which spares most bursts the rest. Its E_j are taken as 1.5 floors."""
+    reference, other = _aligned(pair, block)
+    gain, offset = _exposure(reference, other)
+    other = gain * other + offset
+    return bool((_energies(reference - other) > 2.5 * _RATIO * _floor(pair, reference - other, other)).any())
+
+
+def _exposure(reference: ndarray, others: ndarray) -> ndarray:
+    """The gain and offset from `others` to it, by least absolute deviations. A transient biases the scene's own."""
+    step = reference.size // 4000 | 1
+    y, x = reference.ravel()[::step], others.ravel()[::step]
+    known = np.isfinite(x + y)
+    y, design, line = y[known], np.stack([x[known], np.ones(known.sum())]), np.array([1.0, 0.0])
+    for _ in range(4 if y.size else 0):
+        errors = y - line @ design
+        weighted = design / (np.abs(errors) + quantile(np.abs(errors)) + 1e-6)
+        line += np.linalg.solve(weighted @ design.T * (1 + 1e-6 * np.eye(2)) + 1e-9 * np.eye(2), weighted @ errors)
+    return line.astype(np.float32)
+
+
+def _with_context(block: Grid, scene: Scene) -> Grid:
+    """No farther than the frames reach."""
+    reach = np.array(scene.request.frames.shape[1:3]) + 2 * _RIM - block.origin - block.shape
+    before, after = np.clip(np.add(block.origin, 2 * _RIM), 0, _CONTEXT), reach.clip(0, _CONTEXT)
+    return block.window(*np.r_[-before, before + block.shape + after].astype(int).tolist())
+
+
+def _aligned(scene: Scene, view: Grid) -> ndarray:
+    """(N, h, w): each frame's mean channel on `view`, smoothed enough to hide a mosaic, and NaN where it is unknown."""
+    burst, ceiling = scene.read(view), np.float32(scene.photometry.scene_values(scene.sensor.white).min())
+    values = np.minimum(burst.planes, ceiling).mean(0)
+    known = (burst.weights > 0).astype(np.float32)
+    frames = np.empty((len(values), *view.shape), np.float32)
+    for n in range(len(values)):
+        warp = burst.warp[n : n + 1]
+        sampler = Sampler(view.matrix @ warp.maps, warp.flow, burst.frame_shape, view.shape, 0.5)
+        sums, counts = smooth(sampler.adjoint(np.stack([values[n] * known[n], known[n]])[:, None]), _TENT)
+        frames[n] = sums / np.where(counts > 0.9 * min(quantile(counts[::4, ::4], 0.9), 1), counts, np.float32(np.nan))
+    return frames
+
+
+def _median(frames: ndarray, least: int) -> ndarray:
+    """Of the frames that are known at each pixel, if they are that many."""
+    counts = np.isfinite(frames).sum(0, keepdims=True)
+    middle = np.take_along_axis(np.sort(frames, 0), np.concatenate([(counts - 1) // 2, counts // 2]), 0)
+    return np.where(counts[0] >= least, middle.mean(0), np.float32(np.nan))
+
+
+def _local_mean(image: ndarray, taps: ndarray) -> ndarray:
+    known = np.isfinite(image)
+    sums, counts = smooth(np.stack([np.where(known, image, 0), known], dtype=np.float32), taps)
+    return sums / (counts + np.float32(1e-9))
+
+
+def _energies(residuals: ndarray) -> ndarray:
+    return smooth(np.fmax(residuals**2, 0), _TENT)
+
+
+def _floor(scene: Scene, residual: ndarray, picture: ndarray) -> ndarray:
+    """The energy that the reference may have for no cause: that of its noise, and of a small shift of the picture."""
+    some = np.abs(residual[::3, ::3])
+    noise = max(scene.noise.sigma / 2, 4 * quantile(some[some >= 0], 0.25) if (some >= 0).any() else 0)
+    slopes = squared_slopes(np.fmax(picture, -1e9)[None, None], np.isfinite(picture)[None])[0]
+    return np.float32(noise**2) + np.float32(_JITTER**2) * slopes
+
+
+@dataclass(frozen=True)
+class _Blobs:
+    """The connected departures of one frame, each with its rim."""
+
+    labels: ndarray  # (h, w), from 1; 0 between them
+    energies: ndarray
+    centres: ndarray
+    radii: ndarray
+
+    @classmethod
+    def of(cls, departs: ndarray, energy: ndarray) -> "_Blobs":
+        from scipy.ndimage import label
+
+        labels = label(dilated(departs[None].astype(np.float32), _RIM)[0])[0]
+        points = np.nonzero(labels)
+        which, weights = labels[points] - 1, energy[points]
+        totals = np.bincount(which, weights)
+        centres = np.transpose([np.bincount(which, weights * axis) / totals for axis in points])
+        return cls(labels, totals, centres, np.sqrt(np.bincount(which) / np.pi))
+
+    def sums(self, values: ndarray) -> ndarray:
+        return np.bincount(self.labels.ravel(), values.ravel())[1:]
+
+    def mask(self, chosen: ndarray) -> ndarray:
+        return np.r_[False, chosen][self.labels]
+
+    def moves(self, n: int, others: list["_Blobs"], times: ndarray) -> bool:
+        """Whether two other frames each show a blob like the n-th, and both give it one velocity."""
+        velocities = [
+            (other.centres[np.abs(np.log(other.energies / self.energies[n])) < np.log(_RATIO)] - self.centres[n]) / time
+            for other, time in zip(others, times, strict=False)
+        ]
+        return any(
+            (np.linalg.norm(a[:, None] - b, axis=2) < self.radii[n] / 2 + np.linalg.norm(b, axis=1) / 10).any()
+            for a, b in combinations(velocities, 2)
+        )
+
+
+def _reference_pixels(scene: Scene, view: Grid, mask: ndarray) -> ndarray:
+    """(D, 2): those that show a mask on `view`."""
+    reference = scene.only([0])
+    origins, shape = reference.windows(view)
+    warp = reference.motion.warp(origins, shape)
+    seen = Sampler(view.matrix @ warp.maps, warp.flow, shape, view.shape, 0.5).sample(mask[None].astype(np.float32))
+    return (np.argwhere(seen[0, 0] > 0.5) + origins[0]).astype(np.int32)
