@@ -25,6 +25,9 @@ def facts(result: Record) -> dict[str, Any]:
         "dropped": [{"index": k, "name": names[k], "reason": reason} for k, reason in result.dropped.items()],
         "reference": {"index": result.reference, "name": names[result.reference]},
         "transients": flaws.transients and {"count": flaws.transients.count, "pixels": len(flaws.transients.pixels)},
+        "channel_offsets": None if flaws.channel_offsets is None else flaws.channel_offsets.tolist(),
+        "row_offset": flaws.row_offset,
+        "combed": list(flaws.combing.frames) if flaws.combing else [],
         "motion": result.model,
         "blur": sigma(result.psf),
         "shaken": int(shaken(result).sum()),
@@ -44,6 +47,7 @@ def lines(found: dict[str, Any]) -> list[tuple[str, str]]:
         "frames": f"{found['used']} of {found['frames']} used; the reference is {found['reference']['name']}",
         "dropped": _some(groups, "; "),
         "removed": found["transients"] and _removed(**found["transients"]),
+        "undone": _undone(found),
         "motion": found["motion"],
         "blur": f"sigma {found['blur']:.2f} output pixels{shake}",
         "noise": f"{found['noise']:.3g}",
@@ -54,6 +58,16 @@ def lines(found: dict[str, Any]) -> list[tuple[str, str]]:
 
 def _removed(count: int, pixels: int) -> str:
     return f"{count} transient{'s' * (count > 1)} that only the reference shows, over {pixels} of its pixels"
+
+
+def _undone(found: dict[str, Any]) -> str:
+    apart = np.hypot(*np.ptp(found["channel_offsets"] or [[0, 0]], axis=0))
+    flaws = {
+        f"colour channels {apart:.1f} pixels apart": apart,
+        f"odd rows {abs(found['row_offset']):.1f} pixels aside": found["row_offset"],
+        f"combing in {len(found['combed'])} of the frames": found["combed"],
+    }
+    return "; ".join(text for text, is_found in flaws.items() if is_found)
 
 
 def sigma(kernel: ndarray) -> float:

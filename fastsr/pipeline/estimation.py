@@ -9,6 +9,7 @@ from threadpoolctl import ThreadpoolController
 
 from fastsr.estimate.colour import estimate_colour
 from fastsr.estimate.defects import confirmed_defects
+from fastsr.estimate.flaws import estimate_flaws
 from fastsr.estimate.motion.registration import refine_registration, register
 from fastsr.estimate.motion.selection import select_frames
 from fastsr.estimate.noise import estimate_noise, single_frame_noise
@@ -37,7 +38,7 @@ def estimate_scene(request: Request, deblurs: bool = True) -> Scene:
     """If the method that follows `deblurs`, it needs the frames' shake and transfer curve too."""
     # BLAS's threads spin after each small product, on the cores that the kernels need next.
     with _thread_pools().limit(limits=1, user_api="blas") if may_start_threads() else nullcontext():
-        scene = _without_transients(_first_estimates(request), deblurs)
+        scene = _without_transients(_first_estimates(replace(request, flaws=estimate_flaws(request))), deblurs)
         finds_shake, finds_transfer = deblurs and not request.psf_is_whole, deblurs and request.transfer == "auto"
         is_told = scene.motion.model == "given" and request.noise is not None and request.psfs is not None
         pilots: list[Pilot] = []

@@ -1,6 +1,7 @@
 """From stored frames to float32 planes, a window at a time."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from numpy import ndarray
@@ -9,6 +10,8 @@ from fastsr.model.burst import Censored
 from fastsr.model.filters import inpainted
 from fastsr.model.geometry import Shape
 from fastsr.model.photometry import Photometry, Sensor
+from fastsr.scene.deinterlacing import deinterlace
+from fastsr.scene.realignment import realigned
 from fastsr.scene.request import Request
 from fastsr_kernels import pixels
 
@@ -20,13 +23,20 @@ def read_planes(
     shape: Shape,
     sensor: Sensor,
     photometry: Photometry,
+    offsets: ndarray | None = None,
 ) -> tuple[ndarray, ndarray, Censored | None]:
-    """Windows of `frames` in scene values, (C, N, h, w); their weights, (N, h, w); and which values are only bounds."""
-    planes = _stored_values(request, frames, origins, shape, sensor)
+    """Windows of `frames` in scene values, (C, N, h, w); their weights, (N, h, w); and which values are only bounds.
+
+    With the channels' `offsets`, they and the rows are realigned. Else the values are the sensor's own, spikes and all.
+    """
+    if offsets is not None and (request.flaws.row_offset or offsets.any()):
+        planes = realigned(request, offsets, origins, shape, partial(_stored_values, request, frames, sensor=sensor))
+    else:
+        planes = _stored_values(request, frames, origins, shape, sensor)
     ceilings = photometry.scene_values(sensor.white - 1e-4).astype(np.float32)
-    scales, offsets = 1 / (sensor.unit * photometry.gains), -photometry.offsets / photometry.gains
+    scales, shifts = 1 / (sensor.unit * photometry.gains), -photometry.offsets / photometry.gains
     weights, flat = np.empty(planes.shape[1:], np.float32), (len(frames), -1)
-    terms = np.array([scales, offsets, ceilings, photometry.weights], float)
+    terms = np.array([scales, shifts, ceilings, photometry.weights], float)
     if not pixels.normalise(planes.reshape(len(planes), *flat), terms, weights.reshape(flat)):
         return planes, weights, None
 
@@ -60,6 +70,8 @@ def _stored_values(
                 window[:, request.mask_of(int(k), rows, cols) == 0] = np.nan
             if len(sensor.defects):
                 _erase(window, sensor.defects, top, left)
+            if (combing := request.flaws.combing) and k in combing.frames:
+                deinterlace(window, request.frames, int(k), rows, cols, combing.noise)
             if (transients := request.flaws.transients) and transients.frame == k:
                 _erase(window, transients.pixels, top, left)
     return planes

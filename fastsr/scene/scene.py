@@ -13,6 +13,7 @@ from fastsr.model.motion import Motion
 from fastsr.model.noise import Noise
 from fastsr.model.photometry import Colour, Photometry, Sensor, Transfer
 from fastsr.scene.reader import read_planes
+from fastsr.scene.realignment import shifted
 from fastsr.scene.request import Request
 
 
@@ -74,11 +75,32 @@ class Scene:
     def read(self, grid: Grid) -> Burst:
         """What each frame shows of `grid`."""
         origins, shape = self.windows(grid)
-        planes, weights, censored = read_planes(self.request, self.used, origins, shape, self.sensor, self.photometry)
+        planes, weights, censored = read_planes(
+            self.request, self.used, origins, shape, self.sensor, self.photometry, self._offsets[0]
+        )
         sites = mosaic_sites(self.request.cfa, shape) if self.request.cfa else None
         warp = self.motion.warp(origins, shape)
         burst = Burst(planes, weights, origins, warp, self.reference, np.eye(self.request.channels), sites, censored)
         return burst.in_basis(self.colour.basis)
+
+    @property
+    def _offsets(self) -> tuple[ndarray, ndarray]:
+        """The channels', as the part that is taken out of the frames and the part that is left for the image.
+
+        Interpolating frames would scramble the aliasing that a merge undoes, so they only move by whole pixels.
+        """
+        if (offsets := self.request.flaws.channel_offsets) is None:
+            offsets = np.zeros((self.request.frames.shape[3], 2))
+        whole = np.rint(offsets) if len(self.used) > 1 else offsets
+        return whole, offsets - whole
+
+    def realigned(self, image: ndarray, grid: Grid) -> ndarray:
+        """Solved (C, H, W) planes, without what is left of the channels' offsets."""
+        if not (left := self._offsets[1]).any():
+            return image
+        channels = mixed(self.colour.basis.T, image)
+        moved = np.array([shifted(*each) for each in zip(channels, left * grid.scale, strict=True)])
+        return mixed(self.colour.basis, np.where(np.isnan(moved), channels, moved))
 
     def to_input_units(self, image: ndarray) -> ndarray:
         """(C, H, W) planes to (H, W, C) channels."""

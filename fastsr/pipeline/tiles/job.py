@@ -43,7 +43,9 @@ class Job:
         return state | {"metadata": replace(self.metadata, opacity=None)} if "metadata" in state else state
 
     def solve(self, tile: Tile) -> Reconstruction:
-        return self.method.solve(Problem.prepare(self.scene, tile.solved_grid(self.scene)))
+        grid = tile.solved_grid(self.scene)
+        solution = self.method.solve(Problem.prepare(self.scene, grid))
+        return replace(solution, image=self.scene.realigned(solution.image, grid))
 
     def pixels(self, planes: ndarray) -> ndarray:
         """(C, H, W) planes as the (H, W, C) values that the output holds."""
