@@ -2,15 +2,12 @@
 
 import ctypes
 import math
+from functools import cache
 
 import numpy as np
 from numpy import ndarray
 
 from fastsr_kernels.simd import LANES
-
-# glibc hands freed memory back to the system, to be faulted in afresh by the next solve, until it has seen one
-# block this large freed. The block is never touched, so it costs nothing.
-np.empty(31 << 20, np.uint8)
 
 
 def aligned(shape: tuple[int, ...]) -> ndarray:
@@ -18,3 +15,12 @@ def aligned(shape: tuple[int, ...]) -> ndarray:
     room = np.empty(math.prod(shape) + LANES, np.float32)
     address = ctypes.addressof(ctypes.c_char.from_buffer(room.data))  # quicker than NumPy's own ways
     return ndarray(shape, np.float32, room, -address % (4 * LANES))
+
+
+@cache
+def reuse_freed_memory() -> None:
+    """Until glibc has seen a block this large freed, it returns a solve's arrays to be faulted in afresh by the next.
+
+    That costs a sixth of a call. No setting is changed, and the block is never touched.
+    """
+    np.empty(31 << 20, np.uint8)

@@ -29,10 +29,6 @@ _CALLEES_STAMP = zlib.crc32(b"".join(path.read_bytes() for path in _CALLEES))
 _HOME_PROCESS = os.getpid()
 _HELD_BACK = ContextVar("held_back", default=False)
 
-# GNU OpenMP's threads wait for one another by spinning, for so long that one other busy process makes a call
-# fifty times slower. A short spin costs nothing on an idle machine.
-os.environ.setdefault("GOMP_SPINCOUNT", "1000")
-
 prange: Callable[..., range] = numba.prange
 
 
@@ -51,6 +47,8 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @cache
     def build(parallel: bool) -> Callable[..., Any]:
+        if parallel:
+            _load_threading_layer()
         variant = FunctionType(function.__code__, function.__globals__, function.__name__)
         variant.__qualname__ = f"{function.__name__}_{'parallel' if parallel else 'serial'}_{stamp:x}"
         compiled = numba.njit(**FLAGS, parallel=parallel)(variant)
@@ -65,6 +63,20 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         return build(has_parallel_loop and owns_the_cores())(*arguments)
 
     return run
+
+
+@cache
+def _load_threading_layer() -> None:
+    """GNU OpenMP's threads wait by spinning, for so long that one other busy process makes a call many times slower.
+
+    A short spin costs nothing on an idle machine. It reads the setting as it loads, so the variable need not stay.
+    """
+    if "GOMP_SPINCOUNT" not in os.environ:
+        os.environ["GOMP_SPINCOUNT"] = "1000"
+        try:
+            numba.get_num_threads()
+        finally:
+            del os.environ["GOMP_SPINCOUNT"]
 
 
 @helper
@@ -89,10 +101,10 @@ def sharers() -> int:
 def may_start_threads() -> bool:
     """False where the caller is itself one of several workers."""
     return (
-        thread_count() > 1
-        and threading.current_thread() is threading.main_thread()
+        threading.current_thread() is threading.main_thread()
         and os.getpid() == _HOME_PROCESS
         and multiprocessing.parent_process() is None
+        and thread_count() > 1
     )
 
 
@@ -107,5 +119,9 @@ def serially() -> Iterator[None]:
 
 
 def thread_count() -> int:
-    """How many threads `NUMBA_NUM_THREADS` allows."""
-    return numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    """How many threads `NUMBA_NUM_THREADS` and `numba.set_num_threads` allow."""
+    try:
+        numba.threading_layer()
+    except ValueError:  # not loaded, so no count was set; asking for it would load it
+        return numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    return numba.get_num_threads()

@@ -11,6 +11,7 @@ from numpy import ndarray
 from fastsr.io import Metadata, Sink
 from fastsr.io.depth import cast
 from fastsr.methods.problem import Method, Problem
+from fastsr.model.arrays import reuse_freed_memory
 from fastsr.model.filters import dilated
 from fastsr.model.sampler import Sampler
 from fastsr.optim.data_term import DataTerm
@@ -54,6 +55,7 @@ class Job:
 
     def run(self, tile: Tile, sink: Sink | None) -> tuple[Diagnostics, ndarray | None]:
         """Solve a tile. Its pixels go into `sink`, or back to the caller if there is none."""
+        reuse_freed_memory()  # in a cluster's worker
         solution = self.solve(tile)
         diagnostics = Diagnostics.of(tile, solution, weight_step(self.scene))
         pixels = self.pixels(tile.cropped(solution.image))

@@ -11,6 +11,7 @@ from fastsr import threads
 from fastsr.errors import InputError
 from fastsr.io import Sink
 from fastsr.methods.problem import Method
+from fastsr.model.arrays import reuse_freed_memory
 from fastsr.pipeline.estimation import estimate_scene
 from fastsr.pipeline.tiles.diagnostics import Diagnostics
 from fastsr.pipeline.tiles.job import Job
@@ -31,6 +32,7 @@ def check_client(client: Any) -> None:
 
 def prepared_job(request: Request, method: Method, dtype: np.dtype) -> Job:
     """Estimate the scene with the same build of the kernels as its tiles will use, so that only one is compiled."""
+    reuse_freed_memory()
     with serially() if _is_small(request) or _has_a_thread_each(len(Tiling(request))) else nullcontext():
         method, scene = method.prepare(estimate_scene(request, method.deblurs))
     return Job(scene, method, dtype)
