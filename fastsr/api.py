@@ -33,6 +33,11 @@ def super_resolve(
     cfa: str | None = None,
     roi: tuple[int, int, int, int] | None = None,
     span: slice | None = None,
+    channel_axis: int | None = None,
+    dark: Source = None,
+    flat: Source = None,
+    best: float | None = None,
+    develop: bool = True,
     dtype: Any = None,
     out: Any = None,
     overwrite: bool = False,
@@ -66,6 +71,11 @@ def super_resolve(
         cfa: "RGGB", "BGGR", "GRBG" or "GBRG": the frames are Bayer mosaics and the output is RGB.
         roi: (top, left, height, width) in the reference frame. The cost follows its area.
         span: The frames to use, such as `slice(100, 130)`. Every other index counts from its start.
+        channel_axis: Where an array's channels are, as in scikit-image. An xarray's dimension names say the same.
+        dark: An array, a file or a folder, whose mean is subtracted from each frame.
+        flat: The same, and already free of its own dark. Each frame is divided by it over its mean, colour by colour.
+        best: Use only the sharpest frames: a share under 1, or a count.
+        develop: False leaves merged camera RAW linear, in the camera's colours and counts.
         dtype: Of the output, which stays in the input's units. Default: the input's. "float32" keeps the
             precision that stacking gains; integers are rounded and clipped.
         out: An array-like, or a .npy, .tif or .zarr path, to stream the result into. An interrupted .zarr resumes.
@@ -89,16 +99,27 @@ def super_resolve(
         "mask": mask,
         "cfa": cfa,
         "roi": roi,
+        "dark": dark,
+        "flat": flat,
+        "best": best,
+        "develop": develop,
     }
     solver = method_for(method)
     check_client(client)
-    request = Request.checked(open_frames(frames, span), scale, **settings)
+    request = Request.checked(open_frames(frames, span, channel_axis), scale, **settings)
     check_apart(frames, out)
     canvas = Canvas(request, output_dtype(request, dtype, out), out, overwrite)
     with reporting(progress, canvas.tile_count, "tile") as advance:
         job = prepared_job(request, solver, canvas.dtype)
         image, diagnostics = canvas.filled(job, client, advance)
-    settings = {"scale": scale, "method": method, **settings, "span": span, "dtype": dtype}
+    settings = {
+        "scale": scale,
+        "method": method,
+        **settings,
+        "span": span,
+        "channel_axis": channel_axis,
+        "dtype": dtype,
+    }
     return Result(image, job, diagnostics, settings, time.perf_counter() - started, canvas.path)
 
 
@@ -112,13 +133,13 @@ def register(
     cfa: str | None = None,
     roi: tuple[int, int, int, int] | None = None,
     span: slice | None = None,
+    channel_axis: int | None = None,
 ) -> ndarray:
     """Measure how the frames moved, without merging them. The keywords are those of `super_resolve`.
 
     Returns (N, 3, 3) matrices from (row, col, 1) in each frame to the reference, or (N, h, w, 2) displacements
     if the scene needs flow. Either can be passed as `motion`. A frame that cannot be placed is NaN.
     """
-    request = Request.checked(
-        open_frames(frames, span), reference=reference, motion=motion, levels=levels, mask=mask, cfa=cfa, roi=roi
-    )
+    opened = open_frames(frames, span, channel_axis)
+    request = Request.checked(opened, reference=reference, motion=motion, levels=levels, mask=mask, cfa=cfa, roi=roi)
     return public_motion(estimate_scene(request))

@@ -68,7 +68,7 @@ class _Absent(Frames):
 
     def __init__(self, frames: Frames) -> None:
         super().__init__(frames.shape, frames.dtype, frames.has_channel_axis, "frames")
-        self.names, self.paths, self._metadata = frames.names, frames.paths, frames.meta
+        self.names, self.paths, self.masters, self._metadata = frames.names, frames.paths, frames.masters, frames.meta
 
     def metadata(self, k: int) -> Metadata:
         return self._metadata

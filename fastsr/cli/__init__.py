@@ -51,13 +51,7 @@ def demo(**arguments: Any) -> None:
 @click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
 @click.option("-o", "--output", required=True, metavar="FILE", help="Its suffix picks the format: .png, .tif, ...")
 @options.solving
-@click.option("--reference", type=int, metavar="N", help="The frame whose view is shown, from 0. [default: the middle]")
-@click.option(
-    "--transients",
-    metavar="WHAT",
-    help="auto, keep or remove what only the reference shows: trails, cosmic rays, clouds.",
-)
-@click.option("--dtype", metavar="TYPE", help="float32 keeps the precision that stacking gains. [default: the input's]")
+@options.merging
 @click.option("--scheduler", metavar="ADDRESS", help="Solve the tiles on this Dask cluster.")
 @click.option("--report", metavar="FILE.html", help="Also write a page that shows what was done.")
 @options.behaviour

@@ -10,8 +10,9 @@ from numpy import ndarray
 from fastsr import limits
 from fastsr.errors import InputError
 from fastsr.io import Frames, open_frames
-from fastsr.io.formats import NUMPY, format_of, reading
+from fastsr.io.formats import NUMPY, format_of
 from fastsr.io.listing import list_files
+from fastsr.io.npy import open_array
 from fastsr.scene import checks
 
 
@@ -58,8 +59,7 @@ def _is_npy(text: str) -> bool:
 
 def _npy(text: str) -> ndarray:
     (path,) = list_files(text)
-    with reading(path):
-        return np.lib.format.open_memmap(path, "r")
+    return open_array(path)
 
 
 def _pictures(frames: Frames) -> Iterator[ndarray]:

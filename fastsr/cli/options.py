@@ -78,6 +78,25 @@ solving = _together(
     click.option("--cfa", metavar="PATTERN", help="The frames are Bayer mosaics: RGGB, BGGR, GRBG or GBRG."),
 )
 
+merging = _together(
+    click.option("--reference", type=int, metavar="N", help="The frame whose view is shown, from 0."),
+    click.option(
+        "--transients",
+        metavar="WHAT",
+        help="auto, keep or remove what only the reference shows: trails, cosmic rays, clouds.",
+    ),
+    click.option("--best", type=float, metavar="N", help="Use only the sharpest frames: a share under 1, or a count."),
+    click.option("--dark", metavar="FILE", help="A dark frame, or a stack or folder of them, to subtract."),
+    click.option(
+        "--flat", metavar="FILE", help="A flat field less its dark, or a stack or folder of them, to divide by."
+    ),
+    click.option("--develop/--no-develop", default=None, help="Turn merged camera RAW into sRGB, or leave it linear."),
+    click.option("--channel-axis", type=int, metavar="N", help="Where the channels of a .npy or .zarr array are."),
+    click.option(
+        "--dtype", metavar="TYPE", help="float32 keeps the precision that stacking gains. [default: the input's]"
+    ),
+)
+
 behaviour = _together(
     click.option("--overwrite", is_flag=True, help="Replace outputs that exist."),
     click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON."),

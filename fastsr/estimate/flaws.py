@@ -8,11 +8,12 @@ from numpy import ndarray
 
 from fastsr.estimate.noise import spatial_noise
 from fastsr.estimate.offset import measure_offset
+from fastsr.estimate.probing import probed_window, read_stored
 from fastsr.scene.deinterlacing import moving
 from fastsr.scene.flaws import NO_FLAWS, Combing, Flaws
 from fastsr.scene.request import Request
 
-_LEAST, _MOST = 128, (1088, 2048)  # pixels that are looked at, around the middle of the region
+_MOST = (1088, 2048)  # pixels that are looked at, around the middle of the region
 _LINES = 24
 _PROBES = 5  # frames on which offsets are measured
 _NEGLIGIBLE_COLOUR, _NEGLIGIBLE_ROWS = 0.3, 0.1  # pixels. The scene's own colours and the lens explain the former
@@ -26,21 +27,11 @@ _BANDS = (_BANDS * np.sin(np.pi * (np.arange(8) + 0.5) / 8) ** 2).astype(np.floa
 
 
 def estimate_flaws(request: Request) -> Flaws:
-    (top, left, height, width), frame = request.region, request.frames.shape[1:3]
-    if request.cfa or min(frame) < 16:
+    if request.cfa or min(request.frames.shape[1:3]) < 16:
         return NO_FLAWS
-    rows = _around(top + height // 2, min(height, _MOST[0]), frame[0])
-    cols = _around(left + width // 2, min(width, _MOST[1]), frame[1])
+    rows, cols = probed_window(request, _MOST)
     with np.errstate(all="ignore"):
         return Flaws(_channel_offsets(request, rows, cols), *_row_flaws(request, rows, cols))
-
-
-def _around(middle: int, size: int, frame: int) -> slice:
-    """Within the frame, but for its border, where sensors and codecs leave lines of their own."""
-    border = min(frame // 32, 8)
-    size = min(max(size, _LEAST), frame - 2 * border)
-    start = min(max(middle - size // 2, border), frame - border - size)
-    return slice(start, start + size)
 
 
 def _channel_offsets(request: Request, rows: slice, cols: slice) -> ndarray | None:
@@ -48,11 +39,12 @@ def _channel_offsets(request: Request, rows: slice, cols: slice) -> ndarray | No
     if request.frames.shape[3] != 3:
         return None
     down, across = (
-        _read(request, [len(request.frames) // 2], *lines)[0] for lines in ((rows, _some(cols)), (_some(rows), cols))
+        read_stored(request, [len(request.frames) // 2], *lines)[0]
+        for lines in ((rows, _some(cols)), (_some(rows), cols))
     )
     if not any(_is_lopsided(lines) or _is_lopsided(_binned(lines)) for lines in (down, across.swapaxes(0, 1))):
         return None
-    red, green, blue = np.moveaxis(_read(request, _probes(request)[::2], rows, cols), 3, 0)
+    red, green, blue = np.moveaxis(read_stored(request, _probes(request)[::2], rows, cols), 3, 0)
     offsets = np.array([measure_offset(green, red), (0, 0), measure_offset(green, blue)])
     offsets *= _firm(np.hypot(*offsets.T) / _NEGLIGIBLE_COLOUR)[:, None]
     # Channels that show different things, such as stains, tell nothing by where they are.
@@ -79,7 +71,7 @@ def _row_flaws(request: Request, rows: slice, cols: slice) -> tuple[float, Combi
     first = rows.start + rows.start % 2
     rows = slice(first, first + (rows.stop - first) // 8 * 8)
 
-    bands = _bands(_read(request, range(count), rows, _some(cols), channel))
+    bands = _bands(read_stored(request, range(count), rows, _some(cols), channel))
     level = bands[:, 0]
     change = level[np.r_[1:count, -1]] - level[np.r_[0, : count - 1]]
     change -= level * (_dot(change, level) / (_dot(level, level) + 1e-300))[:, None]  # flicker is no motion
@@ -88,7 +80,7 @@ def _row_flaws(request: Request, rows: slice, cols: slice) -> tuple[float, Combi
 
     # In an interlaced pan the odd rows are shifted too, but by half a frame's motion: a share of 1 / 8.
     is_interlaced = np.mean(combed & (shares < 1 / 4)) > 0.7
-    middle = _read(request, [count // 2], rows, cols, channel)
+    middle = read_stored(request, [count // 2], rows, cols, channel)
     bands = _bands(middle)
     slope = np.roll(bands[:, 0], 1) - np.roll(bands[:, 0], -1)
     if not is_interlaced and _alternation(bands, slope) and (offset := _row_offset(request, rows, cols, channel)):
@@ -99,7 +91,7 @@ def _row_flaws(request: Request, rows: slice, cols: slice) -> tuple[float, Combi
 def _combing(request: Request, combed: list[int], rows: slice, cols: slice, channel: int) -> Combing:
     """The whole view moves if most of its detail does."""
     k = combed[len(combed) // 2]
-    field = _read(request, [k], rows, cols, channel)[0, ::2]
+    field = read_stored(request, [k], rows, cols, channel)[0, ::2]
     field -= np.nanmin(field)
     span = float(np.nanmax(field)) or 1.0
     noise = span * max(spatial_noise((field / span).astype(np.float32), np.isfinite(field)), 1e-3)
@@ -130,7 +122,7 @@ def _alternation(bands: ndarray, cause: ndarray) -> ndarray:
 
 def _row_offset(request: Request, rows: slice, cols: slice, channel: int) -> float:
     """A scanner's is the same in every frame. Odd rows are held against the mean of those above and below."""
-    frames = _read(request, _probes(request), rows, cols, channel)[:, None]
+    frames = read_stored(request, _probes(request), rows, cols, channel)[:, None]
     down, across = np.transpose([measure_offset(each[:, :-2:2] + each[:, 2::2], each[:, 1:-1:2]) for each in frames])
     offset = float(np.median(across))
     is_steady = np.ptp(across) < _NEGLIGIBLE_ROWS + abs(offset) / 2 and abs(down.mean()) < _NEGLIGIBLE_ROWS
@@ -155,18 +147,3 @@ def _probes(request: Request) -> list[int]:
     """Frames in a row, so that no cadence can hide between them."""
     first = max((len(request.frames) - _PROBES) // 2, 0)
     return list(range(len(request.frames))[first : first + _PROBES])
-
-
-def _read(
-    request: Request, frames: range | list[int], rows: slice, cols: slice, channels: int | slice = np.s_[:]
-) -> ndarray:
-    """Stored values as floats, and NaN where they are invalid."""
-    blocks = []
-    for k in frames:
-        block = request.frames.read(k, rows, cols)[..., channels]
-        blocks.append(np.asarray(block).astype(np.result_type(block.dtype, np.float32)))
-        if type(block) is not ndarray:
-            blocks[-1][np.ma.getmaskarray(block)] = np.nan
-        if request.mask is not None:
-            blocks[-1][request.mask_of(k, rows, cols) == 0] = np.nan
-    return np.array(blocks)

@@ -135,8 +135,8 @@ def _settings(result: Record, given: dict[str, Any]) -> list[tuple[str, object]]
 def _hashes(result: Record, files: Iterable[Path]) -> Iterator[tuple[object, str]]:
     """Of files where there are any, and otherwise of the pixels."""
     paths = [path for path in result.paths if path.is_file()]
-    if not paths or len(paths) < len(result.paths):
-        frames = result.scene.request.frames
+    frames = result.scene.request.frames
+    if len(result.paths) == len(frames.masters) or len(paths) < len(result.paths):
         yield f"The pixels, as {frames.shape} {frames.dtype}", _pixel_hash(frames)
     for path in [*paths, *filter(Path.is_file, files)]:
         with path.open("rb") as file:

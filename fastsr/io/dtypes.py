@@ -18,7 +18,9 @@ _STRIP = 1 << 20  # pixels read at once
 
 def default_dtype(frames: Frames, region: Region) -> np.dtype:
     """The frames' own, unless they count so few photons that rounding their mean would lose the light."""
-    is_counted = frames.dtype.kind != "f" and not frames.meta.development and min(region[2:]) >= _BLOCK
+    if frames.meta.development:
+        return np.dtype(np.uint16)
+    is_counted = frames.dtype.kind != "f" and min(region[2:]) >= _BLOCK
     return np.dtype(np.float32) if is_counted and _are_few_photons(frames, region) else frames.dtype
 
 

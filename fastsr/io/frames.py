@@ -9,6 +9,7 @@ import numpy as np
 
 from fastsr import limits
 from fastsr.errors import InputError
+from fastsr.io.axes import stack_axes, stated_axes
 from fastsr.io.metadata import Metadata
 from fastsr.io.pixels import ALL, Frame, fetch
 
@@ -19,6 +20,7 @@ class Frames:
     """N frames of one size. `shape` is (N, h, w, C), and `dtype` is the one that the result is given in."""
 
     paths: tuple[Path, ...] = ()
+    masters: tuple[Path, ...] = ()  # those of the paths that hold darks and flats
 
     def __init__(self, shape: tuple[int, ...], dtype: np.dtype, has_channel_axis: bool, name: object) -> None:
         count, height, width, channels = shape
@@ -52,17 +54,34 @@ class Frames:
 
 
 class ArrayFrames(Frames):
-    """The frames of an (N, h, w) or (N, h, w, C) array-like."""
+    """The frames of an array-like: (N, h, w) or (N, h, w, C), unless its names or `channel_axis` say otherwise."""
 
-    def __init__(self, array: Any, span: slice) -> None:
-        has_channel_axis = stack_axes("frames", array.shape) == "NYXC"
-        self._array, self._picked = array, range(array.shape[0])[span]
-        shape = (len(self._picked), *array.shape[1:], 1)[:4]
-        super().__init__(shape, np.dtype(array.dtype), has_channel_axis, "frames")
+    def __init__(self, array: Any, span: slice, channel_axis: int | None = None) -> None:
+        axes = stated_axes("frames", array, channel_axis) or stack_axes("frames", array.shape)
+        size, kept = dict(zip(axes, array.shape, strict=True)), [axis for axis in axes if axis in "YXC"]
+        self._array, self._axes, self._picked = array, axes, range(size.get("N", 1))[span]
+        self._order = [kept.index(axis) for axis in "YXC" if axis in kept]
+        shape = (len(self._picked), size["Y"], size["X"], size.get("C", 1))
+        super().__init__(shape, np.dtype(array.dtype), "C" in axes, "frames")
 
     def _window(self, k: int, rows: slice, cols: slice) -> np.ndarray:
-        block = fetch(self._array[self._picked[k], rows, cols])
+        key = {"N": self._picked[k], "Y": rows, "X": cols, "C": ALL, "_": 0}
+        block = fetch(self._array[tuple(key[axis] for axis in self._axes)]).transpose(self._order)
         return block if self.has_channel_axis else block[..., None]
+
+
+class DerivedFrames(Frames):
+    """Other frames, as they are but for what a subclass changes."""
+
+    def __init__(self, frames: Frames, dtype: np.dtype | None = None) -> None:
+        super().__init__(frames.shape, frames.dtype if dtype is None else dtype, frames.has_channel_axis, "frames")
+        self._frames, self.names, self.paths, self.masters = frames, frames.names, frames.paths, frames.masters
+
+    def metadata(self, k: int) -> Metadata:
+        return self._frames.metadata(k)
+
+    def _window(self, k: int, rows: slice, cols: slice) -> np.ndarray:
+        return self._frames.read(k, rows, cols)
 
 
 class ListedFrames(Frames):
@@ -103,26 +122,3 @@ def check_alike(first: Frame, other: Frame) -> None:
     else:
         return
     raise InputError(f"{other.label} has {theirs} but {first.label} has {ours}; leave out the frames that differ")
-
-
-def is_one_picture(shape: tuple[int, ...]) -> bool:
-    """Whether a 3-D shape is more likely (h, w, C) than a stack of very narrow frames."""
-    return len(shape) == 3 and shape[2] in (1, 3, 4) and min(shape[:2]) > 4
-
-
-def are_channels_first(shape: tuple[int, ...]) -> bool:
-    """Whether a picture's shape is more likely (C, h, w) than (h, w, C)."""
-    return shape[2] > 4 and 2 * shape[0] <= min(shape[1:])
-
-
-def stack_axes(name: object, shape: tuple[int, ...]) -> str:
-    """The axes of a stack of frames, unless they are ambiguous."""
-    if is_one_picture(shape):
-        problem = "looks like one (h, w, C) picture; pass a list of pictures, or (N, h, w, C)"
-    elif len(shape) == 4 and are_channels_first(shape[1:]):
-        problem = "looks like (N, C, h, w); put the channels last with np.moveaxis(frames, 1, -1)"
-    elif len(shape) not in (3, 4):
-        problem = "is not a stack of frames; pass (N, h, w) or (N, h, w, C)"
-    else:
-        return "NYXC"[: len(shape)]
-    raise InputError(f"{name}: an array of shape {tuple(shape)} {problem}")

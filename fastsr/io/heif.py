@@ -22,10 +22,12 @@ def read(path: Path, span: slice, alone: bool) -> Iterator[Frame]:
     header = data.partition(b"mdat")[0]
     codes = picture.info.get("nclx_profile")
     tags = colour.from_codes(codes["color_primaries"], codes["transfer_characteristics"]) if codes else ()
+    shot = exif.parse(picture.info.get("exif"))
     meta = Metadata(
+        orientation=shot.get(exif.Tag.Orientation, 1),
         icc=picture.info.get("icc_profile"),
         colour=tags + boxes.hdr_levels(header),
-        exif=exif.portable(exif.parse(picture.info.get("exif"))),
+        exif=exif.portable(shot),
         aspect=boxes.aspect(header),
     )
     frame = Frame(np.atleast_3d(np.array(picture)), meta)

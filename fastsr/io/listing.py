@@ -56,7 +56,7 @@ def _names_a_folder(paths: list[Path]) -> bool:
 
 def input_format(path: Path) -> Format | None:
     if path.is_dir():
-        return ZARR if (path / "zarr.json").exists() or (path / ".zarray").exists() else None
+        return ZARR if any((path / name).exists() for name in ("zarr.json", ".zarray", ".zgroup")) else None
     return format_of(path)
 
 

@@ -55,6 +55,7 @@ class Metadata:
     nodata: float | None = None
     opacity: Opacity | None = None
     development: Development | None = None
+    orientation: int = 1  # the EXIF one that put the pixels upright
 
     def rescaled(self, scale: tuple[float, float], origin: tuple[int, int] = (0, 0)) -> "Metadata":
         """The metadata of an output that enlarges the region starting at `origin` by `scale`."""

@@ -6,13 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from fastsr.io.frames import is_one_picture, stack_axes
+from fastsr.io.axes import is_one_picture, stack_axes
+from fastsr.io.formats import reading
 from fastsr.io.metadata import Metadata
 from fastsr.io.pixels import Frame, Mapped, plane
 
 
 def read(path: Path, span: slice, alone: bool) -> Iterator[Frame]:
-    return array_frames(path, Mapped.of(np.lib.format.open_memmap(path, "r")), span, alone)
+    return array_frames(path, Mapped.of(open_array(path)), span, alone)
+
+
+def open_array(path: Path) -> np.memmap:
+    with reading(path):
+        return np.lib.format.open_memmap(path, "r")
 
 
 def array_frames(path: Path, array: Any, span: slice, alone: bool) -> Iterator[Frame]:

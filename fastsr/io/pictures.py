@@ -128,6 +128,7 @@ def _metadata(image: Image.Image, tags: Image.Exif, stated: Metadata) -> Metadat
         exif=exif.portable(tags, exif.Tag.ImageDescription),
         pixel_size=pixel_size(resolution and resolution[::turn], INCH),
         aspect=aspect or stated.aspect,
+        orientation=tags.get(exif.Tag.Orientation, 1),
     )
 
 

@@ -94,14 +94,14 @@ class Mapped:
 
 
 def plane(array: Any, axes: str, index: int = 0) -> Lazy:
-    """One frame of an array-like whose axes are rows (Y), columns (X), channels (C, S) and frames (any other)."""
+    """One frame of an array-like whose axes are rows (Y), columns (X), channels (C, S) and frames (any letter)."""
     size = dict(zip(axes, array.shape, strict=True))
     kept = [axis for axis in axes if axis in "YXCS"]
     order = [kept.index(axis) for axis in "YXCS" if axis in kept]
     channels = size.get("C", 1) * size.get("S", 1)
 
     def window(rows: slice, cols: slice) -> np.ndarray:
-        key = {"Y": rows, "X": cols, "C": ALL, "S": ALL}
+        key = {"Y": rows, "X": cols, "C": ALL, "S": ALL, "_": 0}
         block = fetch(array[tuple(key.get(axis, index) for axis in axes)]).transpose(order)
         return block.reshape(*block.shape[:2], channels)
 

@@ -27,19 +27,21 @@ def read(path: Path, span: slice, alone: bool) -> Iterator[Frame]:
             shading.correct(path, raw)
         balance, to_srgb = _balance(raw), _to_srgb(raw)
         aspect = raw.sizes.pixel_aspect ** (-1 if raw.sizes.flip & 4 else 1)
-        pixels, cfa, black, white = _mosaic(raw) or _demosaicked(raw)
+        orientation = _EXIF_ORIENTATION[raw.sizes.flip]
+        pixels, cfa, black, white = _mosaic(raw, orientation) or _demosaicked(raw)
     development = Development(black, white, balance, to_srgb).exposed_for(_some_colours(pixels, cfa))
-    meta = Metadata(levels=(black, white), cfa=cfa, exif=exif.of_tiff(path)[0], development=development)
+    meta = Metadata(
+        levels=(black, white), cfa=cfa, exif=exif.of_tiff(path)[0], development=development, orientation=orientation
+    )
     if cfa and aspect != 1:  # LibRaw stretches what it demosaicks
         meta = replace(meta, aspect=aspect)
     yield from [Frame(pixels, meta)][span]
 
 
-def _mosaic(raw: Any) -> tuple[np.ndarray, str | None, int, int] | None:
+def _mosaic(raw: Any, orientation: int) -> tuple[np.ndarray, str | None, int, int] | None:
     """A Bayer sensor's values, pattern and levels."""
     if raw.raw_type != rawpy.RawType.Flat or raw.raw_pattern is None or raw.raw_pattern.shape != (2, 2):
         return None
-    orientation = _EXIF_ORIENTATION[raw.sizes.flip]
     sites = upright(raw.raw_colors_visible, orientation)[:2, :2]
     cfa = "".join(chr(raw.color_desc[site]) for site in sites.flat)
     if cfa not in BAYER_PATTERNS:

@@ -13,10 +13,12 @@ import numpy as np
 
 from fastsr import limits
 from fastsr.errors import InputError
-from fastsr.io.formats import VIDEO, format_of, reading, true_format
-from fastsr.io.frames import ArrayFrames, Frames, ListedFrames, are_channels_first, check_alike, with_channels
+from fastsr.io.axes import check_channel_axis, picture_axes
+from fastsr.io.formats import NUMPY, VIDEO, ZARR, format_of, reading, true_format
+from fastsr.io.frames import ArrayFrames, Frames, ListedFrames, check_alike, with_channels
 from fastsr.io.listing import input_format, is_stray, list_files
 from fastsr.io.metadata import Metadata
+from fastsr.io.orientation import turned_like
 from fastsr.io.pixels import ALL, Frame, Lazy, Pixels, plane
 from fastsr.io.stamps import Stamps, files_behind
 from fastsr.io.store import Store
@@ -26,9 +28,11 @@ Source = Any  # an array-like, a path, a folder, a glob, a sequence of arrays or
 _DECODING_THREADS = min(4, os.cpu_count() or 1)
 
 
-def open_frames(source: Source, span: slice | None = None) -> Frames:
+def open_frames(source: Source, span: slice | None = None, channel_axis: int | None = None) -> Frames:
     """Open a burst. `span` picks frames of an array, stack or video, and files out of several."""
-    frames = _open(_resolve(source), checked_span(span))
+    check_channel_axis(channel_axis)
+    source = _resolve(source)
+    frames = _open(source if channel_axis is None else _as_arrays(source), checked_span(span), channel_axis)
     limits.check_frame_count("frames", len(frames))
     return frames
 
@@ -147,13 +151,27 @@ def _as_array(item: Any) -> Any:
         raise InputError(f"frames: a {type(item).__name__} in it is not a picture; pass NumPy arrays") from error
 
 
-def _open(source: Any, span: slice) -> Frames:
+def _as_arrays(source: Any) -> Any:
+    """Only a bare array needs to be told where its channels are."""
+    if not isinstance(source, tuple):
+        return source
+    arrays = []
+    for path in source:
+        if (kind := input_format(path)) is None or kind not in (NUMPY, ZARR):
+            raise InputError(f"channel_axis: {path} says itself where its channels are; leave it out")
+        arrays.append(kind.load(path).open_array(path))
+    return arrays if len(arrays) > 1 else arrays[0]
+
+
+def _open(source: Any, span: slice, channel_axis: int | None = None) -> Frames:
     if isinstance(source, tuple):
         return FileFrames(source, span)
     if isinstance(source, Frames):
         return source if span == ALL else _Picked(source, span)
     arrays = source[span] if isinstance(source, list) else [source]
-    frames = _from_pictures(arrays) if isinstance(source, list) else ArrayFrames(source, span)
+    frames = (
+        _from_pictures(arrays, channel_axis) if isinstance(source, list) else ArrayFrames(source, span, channel_axis)
+    )
     frames.paths = tuple(dict.fromkeys(chain.from_iterable(map(files_behind, arrays))))
     return frames
 
@@ -173,25 +191,25 @@ class _Picked(Frames):
         return self._frames.read(self._picked[k], rows, cols)
 
 
-def _from_pictures(items: list[Any]) -> Frames:
+def _from_pictures(items: list[Any], channel_axis: int | None) -> Frames:
     limits.check_frame_count("frames", min(len(items), 1))
     frames: list[Frame] = []
     for k, item in enumerate(items):
         picture = _as_array(item)
-        shape = tuple(picture.shape)
-        if len(shape) not in (2, 3) or (len(shape) == 3 and are_channels_first(shape)):
-            raise InputError(f"frame {k}: shape {shape} is not a picture; give each frame as (h, w) or (h, w, C)")
-        pixels: Any = np.atleast_3d(picture) if isinstance(picture, np.ndarray) else plane(picture, "YXC"[: len(shape)])
+        axes = picture_axes(f"frame {k}", picture, channel_axis)
+        is_plain = isinstance(picture, np.ndarray) and axes in ("YX", "YXC")
+        pixels: Any = np.atleast_3d(picture) if is_plain else plane(picture, axes)
         frames.append(Frame(pixels, label=f"frame {k}"))
         check_alike(frames[0], frames[-1])
-    return ListedFrames(frames, has_channel_axis=len(shape) == 3)
+    return ListedFrames(frames, has_channel_axis="C" in axes)
 
 
 def _read(paths: tuple[Path, ...], span: slice) -> Iterator[Frame]:
-    """The files' frames, named and checked against the first."""
+    """The files' frames, named, turned like and checked against the first."""
     first = None
     for frame in _read_file(paths[0], span, alone=True) if len(paths) == 1 else _read_files(paths[span]):
         first = first or frame
+        frame = turned_like(first, frame)
         check_alike(first, frame)
         yield frame
     if first is None:

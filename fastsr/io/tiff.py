@@ -190,7 +190,9 @@ def _overlaps(rows: slice, cols: slice, step: tuple[int, int]) -> list[tuple[int
 def _interpret(frame: Frame, page: Any, valid: Pixels | None) -> Frame:
     """From stored samples to upright brightness, with invalid values masked."""
     if (orientation := page.tags.valueof("Orientation", 1)) != 1:
-        frame = frame._replace(pixels=upright(frame.pixels[ALL, ALL], orientation))
+        frame = Frame(
+            upright(frame.pixels[ALL, ALL], orientation), replace(frame.meta, orientation=orientation), frame.label
+        )
         valid = None if valid is None else upright(valid[ALL, ALL], orientation)
     extras = page.extrasamples
     if alpha := next((kind for kind in extras if kind in _ALPHAS), None):

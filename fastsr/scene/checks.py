@@ -50,6 +50,20 @@ def choice(name: str, value: Any, choices: tuple[str, ...]) -> str:
     return value
 
 
+def switch(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name}: got {_brief(value)}; give True or False")
+    return bool(value)
+
+
+def best(value: Any, count: int) -> int:
+    expected = "a share of the frames under 1, or a whole number of them"
+    array = numbers("best", value, expected)
+    if array.ndim or array <= 0 or (array > 1 and array % 1) or isinstance(value, bool):
+        raise InputError(f"best: {np.asarray(value).tolist()} makes no sense; give {expected}")
+    return max(round(float(array) * count), 1) if array < 1 else int(array)
+
+
 def mosaic(value: Any) -> str:
     return choice("cfa", value.upper() if isinstance(value, str) else value, BAYER_PATTERNS)
 

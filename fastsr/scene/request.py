@@ -8,6 +8,7 @@ from numpy import ndarray
 
 from fastsr.errors import InputError
 from fastsr.io import Frames
+from fastsr.io.calibration import CalibratedFrames, UndevelopedFrames
 from fastsr.io.pixels import ALL
 from fastsr.model.geometry import Grid, Warp
 from fastsr.scene import checks
@@ -34,6 +35,7 @@ class Request:
     transients: str
     dropped: dict[int, str]  # the frames whose given motion is NaN
     flaws: Flaws = NO_FLAWS  # not the caller's: every read of the frames depends on them
+    best: int | None = None  # how many of the sharpest frames to use; the others join `dropped`
 
     @classmethod
     def checked(
@@ -52,6 +54,10 @@ class Request:
         roi: Any = None,
         transfer: Any = "auto",
         transients: Any = "auto",
+        dark: Any = None,
+        flat: Any = None,
+        develop: Any = True,
+        best: Any = None,
     ) -> Self:
         count, height, width, channels = frames.shape
         region, cfa = checks.region(roi, (height, width)), frames.meta.cfa if cfa is None else cfa
@@ -61,6 +67,12 @@ class Request:
                 raise InputError(
                     f"cfa: frames of {height} x {width} x {channels} are not mosaics; give one channel, or drop cfa"
                 )
+        levels = frames.meta.levels if levels is None else checks.levels(levels)
+        if dark is not None or flat is not None:
+            frames = CalibratedFrames(frames, dark, flat, cfa, levels)
+            levels = frames.meta.levels
+        if not checks.switch("develop", develop):
+            frames = UndevelopedFrames(frames)
         unknown: list[int] = []
         if isinstance(motion, str):
             motion = checks.choice("motion", motion, checks.MOTION_MODELS)
@@ -76,13 +88,14 @@ class Request:
             None if psf is None else checks.psfs(psf, count),
             psf is not None and np.ndim(psf) == 3,
             None if noise is None else checks.amount("noise", noise),
-            frames.meta.levels if levels is None else checks.levels(levels),
+            levels,
             checks.amount("strength", strength),
             None if mask is None else checks.mask(mask, (count, height, width)),
             cfa,
             checks.choice("transfer", transfer, checks.TRANSFERS),
             checks.choice("transients", transients, checks.TRANSIENTS),
             dict.fromkeys(unknown, "without a known motion"),
+            best=None if best is None else checks.best(best, count),
         )
 
     @property

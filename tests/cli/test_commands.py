@@ -146,3 +146,16 @@ def test_a_video_takes_times_a_codec_and_a_folder(run, burst):
 def test_a_name_cannot_break_the_summary(run):
     Path("burst/6.png").rename("burst/6\x1b[2J\n\udcff.png")
     assert "the reference is 6\\x1b[2J\\n\\udcff.png\n" in run("image burst -o out.png").out
+
+
+def test_calibration_axes_and_best_are_the_librarys(run, burst):
+    frames, flat = burst.frames[:, None] + 20.0, np.linspace(1, 2, burst.frames[0].size).reshape(burst.frames[0].shape)
+    for name, array in {"frames": frames, "dark": 10 * flat, "flat": flat}.items():
+        np.save(f"{name}.npy", array)
+    options = (
+        "--channel-axis 1 --dark dark.npy --flat flat.npy --best 0.5 --levels 0,250 --transfer linear --no-develop"
+    )
+    assert run(f"image frames.npy -o out.npy {options}").status == 0
+    keywords = {"dark": 10 * flat, "flat": flat, "best": 6, "levels": (0, 250), "transfer": "linear"}
+    assert np.array_equal(np.load("out.npy"), fastsr.super_resolve(frames, channel_axis=1, **keywords).image)
+    assert "input" in run(f"image frames.npy -o dark.npy --overwrite {options}").err

@@ -7,6 +7,7 @@ import pytest
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 
+import fastsr
 from fastsr.io import count_frames, open_frames, stream_frames
 from fastsr.model.srgb import to_srgb
 
@@ -203,3 +204,29 @@ def test_a_ser_that_ends_in_zeros_is_read_only_up_to_them(tmp_path, noise, load,
     assert_array_equal(load(tmp_path, slice(3))[..., 0], stack[:3])
     with refuses("unfinished copy"):
         open_frames(tmp_path, slice(4))
+
+
+def test_raw_is_calibrated_in_the_sensors_frame_and_may_stay_linear(tmp_path):
+    colour, rng = np.array([0.5, 0.2, 0.05]), np.random.default_rng(0)
+    light, dark = photograph(colour, "RGGB") - BLACK, BLACK + rng.integers(0, 200, (48, 64))
+    gain = np.linspace(0.8, 1.2, 24).repeat(2)[:, None]
+    for name, pixels, orientation in [
+        ("a", light * gain + dark, 6),
+        ("dark", dark, 1),
+        ("flat", BLACK + light * gain, 3),
+    ]:
+        write_dng(tmp_path / f"{name}.dng", pixels.round(), orientation=orientation)
+    masters = {name: tmp_path / f"{name}.dng" for name in ("dark", "flat")}
+    developed, linear = (
+        fastsr.super_resolve(tmp_path / "a.dng", 1, develop=on, **masters).image for on in (True, False)
+    )
+    assert developed.dtype == np.uint16
+    assert_allclose(developed / 65535 - (1.055 * colour ** (1 / 2.4) - 0.055), 0, atol=0.05)
+    assert_allclose(linear / light[[0, 0, 1], [0, 1, 1]], 1, atol=0.01)
+
+
+def test_mosaics_under_different_orientation_tags_are_one_burst(tmp_path, noise, load):
+    mosaic = noise(48, 64, dtype=np.uint16) >> 4
+    for orientation in range(1, 9):
+        write_dng(tmp_path / f"{9 - orientation}.dng", mosaic, orientation=orientation)
+    assert_array_equal(load(tmp_path)[..., 0], [np.rot90(mosaic)] * 8)

@@ -267,3 +267,15 @@ def test_a_flat_webp_is_not_taken_for_a_damaged_one(tmp_path):
     Image.new("RGB", (1000, 1000)).save(tmp_path / "a.webp")
     assert (tmp_path / "a.webp").read_bytes().endswith(bytes(64))
     assert open_frames(tmp_path).shape == (1, 1000, 1000, 1)
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+@pytest.mark.parametrize("width", [64, 96])
+def test_pictures_under_different_orientation_tags_are_one_burst(tmp_path, load, suffix, width):
+    """Whether the tags are the camera's guesses, or the pixels were truly stored turned."""
+    picture = patches()[:, :width]
+    for k, (turns, tag) in enumerate([(0, 1), (0, 6), (0, 3), (0, 8), (1, 6), (2, 3)]):
+        exif = Image.Exif()
+        exif[Tag.Orientation] = tag
+        Image.fromarray(np.rot90(picture, turns)).save(tmp_path / f"{k}.{suffix}", exif=exif)
+    assert_array_equal(load(tmp_path), [picture] * 6)
