@@ -33,7 +33,7 @@ COSTS = {
     "sampling.sample": lambda a: (a.out.size, _PLACE + 21, 0),
     "scatter.scatter": _scatter,
     "align.block_sums": lambda a: (a.values.size, _PLACE + 53 + 37, 0),
-    "posterior.posterior": lambda a: (a.out.size, 40 * len(a.observed) + 25, a.predicted.nbytes),
+    "precision.precision": lambda a: (a.out.size, 50 * len(a.observed) + 75, a.predicted.nbytes),
 }
 
 

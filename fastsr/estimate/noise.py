@@ -18,9 +18,11 @@ from fastsr.scene.scene import Scene
 _BLOCK = 6
 _QUIET, _QUIET_RATIO = 0.25, 0.81  # a quarter of the blocks of pure noise have an rms under this many sigma
 _WEAKER, _STEPS = 0.1, 8  # the prior and the CG steps of the fit that the noise is measured on
-_NEAREST = 5  # frames around the reference, whose motion is known best
+_NEAREST = 4  # frames around the reference, whose motion is known best
 _INLIER = 0.2  # of a sample's own weight
-_TYPICAL = 0.4  # the quantile that stands for a set of blocks
+_LOW, _LOW_ON_SLOPES = 0.15, 0.35  # quantiles
+_UNEVEN = 0.4  # the log of the ratio of two halves' variances that chance and texture give
+_LEAK = 0.15  # of a block's variance, that shows in its squared mean
 _LEAST_SHARE = 0.04  # of the noise's variance, that a fit must leave over to measure it by
 _LEAST = 1e-3  # of the contrast: no model is more exact than this
 
@@ -28,32 +30,50 @@ _LEAST = 1e-3  # of the contrast: no model is more exact than this
 def estimate_noise(scene: Scene, pilots: Sequence[Pilot]) -> Noise:
     """The frames and white noise of variance 1 are fitted alike. The ratio of their residuals is the frames' variance.
 
-    Sigma is that of the flatter blocks, and the jitter is what the steeper ones hold beyond it. Both are quantiles, so
-    that outliers do not count. Where the frames are too few to leave a residual, the scene's noise stands.
+    The model is fitted to that ratio in small blocks, by low quantiles, which what moves does not reach. Where the
+    frames are too few to leave a residual, the scene's noise stands.
     """
-    frames, white, slopes = np.concatenate([_block_residuals(scene, pilot) for pilot in pilots], 1)
-    if not white.size or (share := quantile(white)) < _LEAST_SHARE:
+    measured = [_block_residuals(scene, pilot) for pilot in pilots]
+    blocks, changes = (np.concatenate(each, -1) for each in zip(*measured, strict=True))
+    if blocks.shape[1] < 3 or quantile(blocks[1], 0.75) < _LEAST_SHARE:
         return scene.noise
-    variance, rise, flat = scene.noise.sigma**2, 0.0, slopes <= quantile(slopes, _TYPICAL)
-    for _ in range(2):
-        if scene.request.noise is None:
-            measured = quantile(frames[flat], _TYPICAL) / quantile(white[flat], _TYPICAL)
-            variance = at_least_rounding(scene, max(measured - rise * quantile(slopes[flat]), measured / 4) ** 0.5) ** 2
-        rise = max(weighted_quantile((frames / share - variance) / (slopes + 1e-20), slopes, _TYPICAL), 0)
-    return Noise(variance**0.5, rise**0.5)
+    # Blocks that the fit follows closely say little of their noise.
+    variances, white, levels, slopes = blocks[:, blocks[1] >= quantile(blocks[1], 0.75) / 3]
+    noise = _sensor_noise(variances / quantile(white, _LOW), levels)
+    sigma = at_least_rounding(scene, noise.sigma) if scene.request.noise is None else scene.noise.sigma
+    dark, shot, least = noise.sensor_terms
+    beyond = variances / quantile(white) - np.maximum(dark + shot * levels, least)
+    jitter = max(weighted_quantile(beyond / (slopes + 1e-20), slopes, _LOW_ON_SLOPES), 0) ** 0.5
+    return replace(noise, sigma=sigma, jitter=jitter, lighting=max(quantile(changes), scene.noise.lighting**2) ** 0.5)
 
 
-def _block_residuals(scene: Scene, pilot: Pilot) -> ndarray:
-    """(3, blocks): the mean squares of the frames' residual, of white noise's, and of the slope."""
+def _sensor_noise(variances: ndarray, levels: ndarray) -> Noise:
+    """From the quiet blocks of the darker and of the brighter half. Their difference is shrunk by what chance gives."""
+    level, even = quantile(levels), quantile(variances, _LOW) + 1e-20
+    halves = levels < level, levels >= level
+    if min(map(np.count_nonzero, halves)) <= 20:
+        return Noise(even**0.5)
+    (dim, low), (bright, high) = ((quantile(levels[half]), quantile(variances[half], _LOW) + 1e-20) for half in halves)
+    share = max(1 - _UNEVEN / (abs(np.log(high / low)) + 1e-9), 0)
+    variance = max(even, (1 - share) * even + share * (high + low) / 2)
+    return Noise(variance**0.5, share * (high - low) / (bright - dim + 1e-9) / variance, level)
+
+
+def _block_residuals(scene: Scene, pilot: Pilot) -> tuple[ndarray, ndarray]:
+    """Per block: the variances of the frames' residual and of white noise's, luma and slope²; and the lighting's."""
     burst, prior = pilot.burst, replace(pilot.prior, factors=_WEAKER * pilot.prior.factors.repeat(2))
     white = np.resize(_white_noise(), burst.planes.shape) / np.sqrt(np.maximum(burst.weights, 1e-6))
     data = pilot.data.with_planes(np.concatenate([burst.planes, white]))
     images = reconstruct(data, prior, [_STEPS], image=np.concatenate([pilot.image, 0 * pilot.image])).image
     predicted = data.predict(images)
-    known = _exact(burst) & (predicted[1] != 0) & (data.weights > _INLIER * burst.weights)
-    known[np.argsort(np.abs(np.arange(len(known)) - burst.reference), kind="stable")[_NEAREST:]] = False
-    slopes = squared_slopes(pilot.predicted, pilot.predicted[0] != 0)
-    return block_means(np.concatenate([np.square(data.burst.planes - predicted) * burst.weights, slopes[None]]), known)
+    near = np.argsort(np.abs(np.arange(len(burst.weights)) - burst.reference), kind="stable")[1 : 1 + _NEAREST]
+    residuals = (data.burst.planes[:, near] - predicted[:, near]) * np.sqrt(burst.weights[near])
+    levels, known = pilot.predicted[:, near], _exact(burst)[near] & (predicted[1, near] != 0)
+    layers = np.concatenate([residuals**2, residuals, levels, squared_slopes(levels, levels[0] != 0)[None]])
+    inliers = block_means(layers, known & (data.weights[near] > _INLIER * burst.weights[near]))
+    inliers[:2] = np.maximum(inliers[:2] - inliers[2:4] ** 2, 0)
+    squares, means = block_means(layers[[0, 2]], known)
+    return inliers[[0, 1, 4, 5]], means**2 - _LEAK * (squares - means**2)
 
 
 def single_frame_noise(scene: Scene, bursts: list[Burst]) -> float:

@@ -12,6 +12,7 @@ from fastsr.estimate.pyramid import Level
 from fastsr.model.blur import Blur
 from fastsr.model.burst import Burst
 from fastsr.model.convolution import convolution_by, gaussian_psf
+from fastsr.model.enlargement import Enlargement
 from fastsr.model.geometry import Grid, Warp, shifting
 from fastsr.model.operator import Operator
 from fastsr.optim.data_term import DataTerm
@@ -66,8 +67,11 @@ class Pilot:
         residuals, weights = (self.burst.planes - self.predicted)[0], self.data.weights * (self.predicted[0] != 0)
         return float(np.vdot(weights * residuals, residuals) / (weights.sum() + 1e-9)) + 1e-20
 
-    def comparison(self) -> Comparison:
-        level = Level(self.burst.planes[0], self.data.weights, shifting(self.burst.origins))
+    def comparison(self, weights: ndarray | None = None) -> Comparison:
+        """Under the fit's own weights, unless others are given."""
+        level = Level(
+            self.burst.planes[0], self.data.weights if weights is None else weights, shifting(self.burst.origins)
+        )
         return Comparison(level, self.fused, self.grid.matrix, self.margin - 1.5, self.warp.flow)
 
 
@@ -86,13 +90,14 @@ def solve_pilot(scene: Scene, window: Grid) -> Pilot:
 def luma_data_term(scene: Scene, grid: Grid, blur: Blur) -> DataTerm:
     """Outliers are told from all the channels."""
     whole = estimate_local_flow(scene, scene.read(grid))
-    burst, weights = whole.luma, weigh_against_reference(whole, grid, scene.noise.sigma, blur)
-    return DataTerm(Operator(burst.warp, burst.frame_shape, grid, blur), burst, weights * (burst.weights > 0))
+    whole, weights = weigh_against_reference(whole, Enlargement(whole, grid).views(), scene.noise, blur, grid.scale)
+    burst = whole.luma
+    return DataTerm(Operator(burst.warp, burst.frame_shape, grid, blur), burst, weights.inliers * burst.weights)
 
 
 def refined_warp(scene: Scene, data: DataTerm, image: ndarray) -> Warp:
     return (
         refine_flow(data.burst, data.operator, image, scene.noise.sigma)
-        if scene.motion.model == "flow"
+        if scene.motion.estimates_flow
         else data.burst.warp
     )

@@ -1,5 +1,6 @@
 """The image, and what was estimated on the way, as users see them."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -118,7 +119,14 @@ class Record:
     @property
     def trust(self) -> ndarray:
         """(N,): each frame's weight in the fit, about 1 for a typical one; 0 if it was dropped."""
-        return self._per_frame(self.scene.photometry.weights, 0)
+        weights, samples = np.sum([each.totals for each in self._diagnostics], 0)
+        means = weights / np.maximum(samples, 1)
+        return self._per_frame(means / (np.median(means) or 1), 0)
+
+    @property
+    def fallback(self) -> float:
+        """The share of the image that is a plain enlargement of the reference, which predicted the frames better."""
+        return sum(each.fallback for each in self._diagnostics) / math.prod(self.scene.request.grid.shape)
 
     @property
     def sharpness(self) -> ndarray:

@@ -65,8 +65,7 @@ def _rows(pairs: Iterable[tuple[str, object]]) -> str:
 def _views(result: Record) -> dict[str, str]:
     scene, preview, phases = result.scene, result.preview, sample_phases(result.scene)
     before, after = _displayed(result)
-    kept = _kept(result)
-    rejected = 1 - np.ma.filled(kept.mean(0), 1)
+    rejected = 1 - np.ma.filled(_kept(result).mean(0), 1)
     is_whole = preview.region == scene.request.region
     return {
         "before": figures.data_url(before, (after.shape[0], after.shape[1])),
@@ -79,7 +78,7 @@ def _views(result: Record) -> dict[str, str]:
         "psf_size": " x ".join(map(str, result.psf.shape[::-1])),
         "outliers": figures.overlay_url(before, rejected),
         "convergence": figures.convergence(result.convergence),
-        "frames": "".join(_frame_rows(result, np.ma.filled(kept.mean((1, 2)), 0))),
+        "frames": "".join(_frame_rows(result)),
     }
 
 
@@ -106,12 +105,11 @@ def _kept(result: Record) -> np.ma.MaskedArray:
     return kept.reshape(-1, rows, cols)
 
 
-def _frame_rows(result: Record, kept: ndarray) -> Iterator[str]:
+def _frame_rows(result: Record) -> Iterator[str]:
     scene, shaken, gains = result.scene, summary.shaken(result), result.gains
     middle = scene.request.grid.corners.mean(0, keepdims=True)
     shifts = dict(zip(scene.used, (project(scene.motion.maps, middle) - middle)[:, 0].round(2) + 0.0, strict=True))
-    weights = np.zeros(len(result.names))
-    weights[scene.used] = kept * result.trust[scene.used]
+    weights = result.trust
     for k, name in enumerate(result.names):
         if k in result.dropped:
             cells = f'<td colspan="5">Dropped: {_text(result.dropped[k])}</td>'

@@ -10,6 +10,7 @@ from numpy import ndarray
 from fastsr.explain.record import Record
 
 _NAMED = 3  # dropped frames per reason, and reasons
+_SHOWN = 0.0005  # the least share that rounds to more than nothing
 _LEAST_SHAKE = 0.1  # sigma, in output pixels
 
 
@@ -32,6 +33,7 @@ def facts(result: Record) -> dict[str, Any]:
         "blur": sigma(result.psf),
         "shaken": int(shaken(result).sum()),
         "noise": result.noise,
+        "fallback": result.fallback,
         "advice": result.advice and asdict(result.advice),
     }
 
@@ -51,6 +53,8 @@ def lines(found: dict[str, Any]) -> list[tuple[str, str]]:
         "motion": found["motion"],
         "blur": f"sigma {found['blur']:.2f} output pixels{shake}",
         "noise": f"{found['noise']:.3g}",
+        "fallback": found["fallback"] >= _SHOWN
+        and f"{found['fallback']:.1%} of the image is a plain enlargement, which fitted better",
         "advice": found["advice"] and found["advice"]["message"],
     }
     return [(label, text) for label, text in pairs.items() if text]

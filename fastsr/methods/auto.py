@@ -1,6 +1,12 @@
-"""The default method: a fitted edge-aware prior, and a variance for each sample."""
+"""The default method: a fitted edge-aware prior, and a variance for each sample.
+
+It minimises `(A x - y)' W (A x - y) + R(x) + |gradient x|²_T` for x >= l, where W is the error model's, R is the filter
+bank, and l is the lower bound. T stands for the error that all frames repeat, which more frames do not average away:
+it grows with the coverage, so that sharpening stops where that error would be sharpened.
+"""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar
@@ -8,18 +14,22 @@ from typing import ClassVar
 import numpy as np
 from numpy import ndarray
 
-from fastsr.methods.linear_light import as_if_blurred_after_the_curve
 from fastsr.methods.problem import Problem
-from fastsr.model.filters import squared_slopes
-from fastsr.optim.data_term import DataTerm, predict
+from fastsr.methods.reweighting import Reweighting
+from fastsr.optim.data_term import DataTerm
 from fastsr.optim.priors.filter_bank import FilterBank, channel_factors
+from fastsr.optim.priors.lower_bound import LowerBound
 from fastsr.optim.reconstruct import Quadratic, Reconstruction, reconstruct
-from fastsr.optim.weights import weigh_against_estimate, weigh_against_reference
 from fastsr.scene.scene import Scene
 from fastsr_kernels.tikhonov import add_tikhonov
 
 _FAINT, _CHROMA_EFFORT = 0.25, 0.4  # of luma's slope energy, and of its steps
+_FLOW_EFFORT = 1.5  # the estimate must keep up with a changing flow
 _SETTLED = 8e-4  # fall in cost per pixel at x2, in noise variances, under which a CG step is the round's last
+_WIDEST_RATIO = 3  # of the whole error to the sensor's, which bounds the weights' range and so the CG steps
+_MOST_JITTER = 0.14  # low-res pixels; past this, errors are not small shifts
+_THIN, _THIN_WEIGHT = 0.4, 0.002  # share of the mean coverage under which the prior was not fitted, and T's rise there
+_BOUND_ROUNDS = 10  # more, at most, while the lower bound is broken
 
 
 @dataclass(frozen=True)
@@ -30,38 +40,41 @@ class Auto:
         return self, scene
 
     def solve(self, problem: Problem) -> Reconstruction:
-        scene, burst = problem.scene, problem.burst
-        noise = scene.noise.sigma
-        first = weigh_against_reference(burst, problem.grid, noise, scene.blur)
-        agreement = np.sqrt(np.sqrt(first / np.maximum(burst.weights, 1e-9)))
-        prior = FilterBank(noise, scene.density, scene.blur.width, problem.grid.zoom)
+        scene, grid = problem.scene, problem.grid
+        sigma = scene.noise.total(scene.colour.energies.sum())
+        noise = replace(scene.noise, sigma=max(scene.noise.sigma, sigma / _WIDEST_RATIO))
+        prior = FilterBank(sigma, scene.density, scene.blur.width, grid.zoom)
         factors = np.float32(scene.request.strength) * channel_factors(scene.colour.energies)
-        effort = 2 if scene.motion.flow else 1
-        tolerance = _SETTLED * (noise / effort) ** 2 * min(4 / math.prod(problem.grid.scale), 1) ** 2
-
-        def update(data: DataTerm, image: ndarray, n: int) -> DataTerm:
-            nonlocal problem
-            if not n:
-                return data
-            problem = problem.refine_flow(image)
-            burst, operator = problem.burst, problem.operator
-            predicted = predict(operator, burst, image)
-            if scene.transfer:
-                burst = replace(burst, planes=as_if_blurred_after_the_curve(burst, operator, image, scene.transfer))
-            burst = burst.imputed(predicted)
-            slopes = squared_slopes(predicted, predicted[0] != 0) * np.float32(2 * (scene.noise.jitter / noise) ** 2)
-            return DataTerm(operator, burst, weigh_against_estimate(burst, predicted, noise) * agreement / (1 + slopes))
+        repeated = 0.5 * (min(noise.jitter, _MOST_JITTER) * grid.zoom / 2) ** 2
+        effort = _FLOW_EFFORT if scene.motion.estimates_flow else 1
+        reweighting = Reweighting(problem, noise, (sigma / noise.sigma) ** 2, len(prior.steps))
+        bound, image = LowerBound(problem.burst, grid, noise.sigma), reweighting.start.average()
 
         def majoriser(data: DataTerm, image: ndarray, n: int) -> Quadratic:
             stencil = prior.stencil(image, n, data.coverage)
-            add_tikhonov(data.coverage, 0.4 * scene.density, 0.004, 0.5 * min(scene.noise.jitter**2, 0.02), stencil)
-            return Quadratic(
-                factors, stencil, None, partial(prior.preconditioner, stencil, round=n, coverage=data.coverage)
-            )
+            add_tikhonov(data.coverage, _THIN * scene.density, _THIN_WEIGHT, repeated, stencil)
+            rhs = bound.penalise(image, scene.density, stencil, factors) if n else None
+            preconditioner = partial(prior.preconditioner, stencil, round=n, coverage=data.coverage)
+            return Quadratic(factors, stencil, rhs, preconditioner)
 
-        steps = [effort * count for count in prior.steps]
-        data = problem.data_term(first)
-        return reconstruct(data, majoriser, steps, update=update, tolerance=tolerance, groups=_plane_groups(problem))
+        def steps() -> Iterator[int]:
+            yield from (math.ceil(effort * count) for count in prior.steps)
+            for _ in range(_BOUND_ROUNDS):
+                if not bound.is_broken(image):
+                    return
+                yield prior.steps[-1]
+
+        fit = reconstruct(
+            reweighting.start,
+            majoriser,
+            steps(),
+            update=reweighting.update,
+            image=image,
+            tolerance=_SETTLED * (sigma / effort) ** 2 * min(4 / math.prod(grid.scale), 1) ** 2,
+            groups=_plane_groups(problem),
+        )
+        fit = reweighting.checked(fit)
+        return replace(fit, image=bound.project(fit.image))
 
 
 def _plane_groups(problem: Problem) -> list[tuple[slice, float]]:

@@ -20,6 +20,7 @@ from fastsr.methods.parameters import (
 )
 from fastsr.methods.problem import Problem
 from fastsr.methods.sharpness import relative_sharpness
+from fastsr.model.enlargement import Enlargement
 from fastsr.model.geometry import Grid
 from fastsr.model.shake import reach, resized
 from fastsr.optim.data_term import DataTerm, predict
@@ -167,9 +168,11 @@ class EM(Parameters):
 
 def _start(problem: Problem) -> tuple[ndarray, ndarray]:
     """The first image and mask. A mask confirms itself, so this one comes from the reference, which holds no ghost."""
-    burst = problem.burst
-    weights = weigh_against_reference(burst, problem.grid, problem.scene.noise.sigma, problem.scene.blur)
-    return problem.data_term(weights).average(), weights / (burst.weights + np.float32(1e-30))
+    burst, scene, grid = problem.burst, problem.scene, problem.grid
+    mask = weigh_against_reference(burst, Enlargement(burst, grid).views(), scene.noise, scene.blur, grid.scale)[
+        1
+    ].inliers
+    return problem.data_term(problem.burst.weights * mask).average(), mask
 
 
 def _gradients(image: ndarray) -> ndarray:

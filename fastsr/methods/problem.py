@@ -35,7 +35,7 @@ class Problem:
 
     def refine_flow(self, image: ndarray) -> "Problem":
         """Against the estimate so far, if the motion is a flow that was estimated."""
-        if self.scene.motion.model != "flow":
+        if not self.scene.motion.estimates_flow:
             return self
         warp = refine_flow(self.burst.luma, self.operator, self.burst.luma_of(image), self.scene.noise.sigma)
         return replace(self, burst=replace(self.burst, warp=warp))

@@ -45,6 +45,10 @@ class Motion:
     def __getitem__(self, frames: Indices) -> "Motion":
         return Motion(self.model, self.maps[frames], self.flow and Flow(self.flow.values[frames], self.flow.grid))
 
+    @property
+    def estimates_flow(self) -> bool:
+        return self.model == "flow" and self.flow is not None
+
     def windows(self, grid: Grid, frame_shape: Shape) -> tuple[ndarray, Shape]:
         """Corners and size of the frames' windows that hold `grid`. Even corners keep a mosaic's pattern."""
         frame = np.array(frame_shape)

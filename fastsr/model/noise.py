@@ -2,14 +2,29 @@
 
 from dataclasses import dataclass
 
+_DIMMEST = 0.15  # of the usual variance: what is left of it in the dark
+
 
 @dataclass(frozen=True)
 class Noise:
-    """A sample of weight 1 has the variance `sigma² + (jitter * slope)²`, in scene values.
+    """A sample of weight 1 has the variance `sigma² * (1 + shot * (luma - level)) + (jitter * slope)²`.
 
     The first term is the sensor's. The second is all that errs in proportion to the picture's slope, as a misplaced
-    sample does: motion, demosaicking, sharpening and compression.
+    sample does: motion, demosaicking, sharpening and compression. All is in scene values and low-res pixels.
     """
 
     sigma: float
-    jitter: float = 0.0  # in low-res pixels
+    shot: float = 0.0
+    level: float = 0.0  # the usual luma
+    jitter: float = 0.0
+    lighting: float = 0.0  # the rms of smooth changes in brightness from frame to frame, beyond each one's exposure
+
+    @property
+    def sensor_terms(self) -> tuple[float, float, float]:
+        """(a, b, c), where the sensor's variance is `max(a + b * luma, c)`."""
+        variance = self.sigma**2
+        return variance * (1 - self.shot * self.level), variance * self.shot, variance * _DIMMEST
+
+    def total(self, energy: float) -> float:
+        """The rms error in a picture whose mean squared slope along each axis is `energy`."""
+        return (self.sigma**2 + 2 * self.jitter**2 * energy) ** 0.5

@@ -8,7 +8,7 @@ from numpy import ndarray
 
 from fastsr.model.burst import Burst
 from fastsr_kernels import blur
-from fastsr_kernels.posterior import UNJUDGED
+from fastsr_kernels.precision import UNJUDGED
 
 _FAINT = 0.003  # of a kernel's mass
 _SEEN = 0.97  # share of a kernel that must fall on known pixels

@@ -33,6 +33,8 @@ class Reconstruction:
     image: ndarray  # (C, H, W) planes on the operator's grid
     data: DataTerm  # with the weights and the motion of the last round
     changes: tuple[float, ...] = ()  # the rms change of the image in each round
+    inliers: ndarray | None = None  # (N, h, w), from 0 to 1; by default the share of its weight that each sample kept
+    fallback: ndarray | None = None  # (H, W): the share of each pixel that is a plain enlargement
 
 
 Update = Callable[[DataTerm, ndarray, int], DataTerm]  # of the data term, from the image and the round's number

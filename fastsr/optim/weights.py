@@ -1,75 +1,94 @@
-"""Which samples show the same scene as the reference."""
+"""The error model. Each sample's weight is the inverse of its variance,
+
+    v = e + 2 * x * (1 + x / (knee * e)),    e = sensor + (jitter * slope)² / 2,    x = max(r² - allowed, 0).
+
+e is what `Noise` expects; the other half of the slope's term repeats in every frame, so the prior answers for it.
+r² is the squared residual, pooled over 5 x 5 samples. What a `Tolerance` does not allow of it is added variance, and
+past the knee the weight falls faster, so that an occluder has no pull. The reference has no x.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
 from fastsr.model.blur import Blur
 from fastsr.model.burst import Burst
-from fastsr.model.convolution import smooth
-from fastsr.model.geometry import Grid
-from fastsr.model.sampler import Sampler
+from fastsr.model.filters import BELL, TENT, averaged, resample
+from fastsr.model.geometry import zooming
+from fastsr.model.noise import Noise
 from fastsr.optim.cross_blur import cross_blurred
-from fastsr_kernels.posterior import posterior
-
-_UNSPLINE = np.array([-0.25, 1.5, -0.25])  # undoes spreading and then sampling
-_MOSAIC_SLACK = 6.0  # one colour of a mosaic is far more aliased than a whole frame
-_TENT = np.array([0.25, 0.5, 0.25])
-
-# The kernel's (noise, slack, detail, cut). Flow can bend a wrong match into a plausible one, so it is judged harder.
-_AGAINST_REFERENCE = {"rigid": (1.5, 0.03, 0.0, 0.2), "flow": (0.6, 0.012, 0.0, 0.0)}
-_AGAINST_ESTIMATE = {"rigid": (2.0, 0.02, 0.3, 0.25), "flow": (1.3, 0.008, 0.3, 0.02)}
+from fastsr_kernels.precision import precision
 
 
-def weigh_against_reference(burst: Burst, grid: Grid, noise: float, blur: Blur) -> ndarray:
-    """Weights from the reference frame alone, which cannot confirm a ghost. It is aliased, so only means are compared.
+class Tolerance(NamedTuple):
+    """How a residual is measured, and how much of it the prediction's own error explains."""
 
-    Where the frames' blurs differ, each frame and the reference are first given one another's blur.
+    raw: float  # the share of the squared residual in r²
+    smooth: float  # and of its squared local mean
+    noise: float  # allowed, as a multiple of the noise's variance
+    detail: float  # and of the prediction's squared Laplacian
+    slope: float  # and of its squared slope
+    knee: float
+
+
+# The reference is aliased, so only local means are compared with it.
+_OF_REFERENCE = Tolerance(raw=0.0, smooth=7.0, noise=3.5, detail=6.0, slope=0.01, knee=3.0)
+_OF_ESTIMATE = Tolerance(raw=1.0, smooth=2.0, noise=1.66, detail=0.3, slope=0.0, knee=30.0)
+_OCCLUDED = 8  # times the lighting's rms, past which a change is something in the way
+_LEAK = 0.03  # of a residual's local variance, that shows in its local mean
+
+
+class Weights(NamedTuple):
+    precisions: ndarray  # (N, h, w): sigma² / v
+    inliers: ndarray  # (N, h, w): e / v
+    kept: float  # the mean of those
+
+
+def weigh_against_reference(
+    burst: Burst, views: ndarray, noise: Noise, blur: Blur, scale: tuple[float, float]
+) -> tuple[Burst, Weights]:
+    """The frames in the reference's light, and their weights by its `views` of them, which cannot confirm a ghost.
+
+    Frames that differ in blur first get one another's. `views` is overwritten.
     """
-    size = np.ceil(grid.corners[3] - grid.corners[0]).astype(int) + 6
-    top, left = np.floor(grid.origin) - 3
-    view = Grid((top, left), (1, 1), (int(size[0]), int(size[1])))
-    own = burst.only([burst.reference])
-    to_view = Sampler(view.matrix @ own.warp.maps, own.warp.flow, burst.frame_shape, view.shape, 0.5)
-    known = (own.weights > 0).astype(np.float32)
-    masks = [known * sites for sites in burst.mosaic] if burst.mosaic is not None else [known]
-    sums, counts = (
-        np.concatenate([to_view.adjoint(values, mask) for mask in masks]) for values in (own.planes, known[None])
-    )
-    if burst.mosaic is not None:
-        sums, counts = smooth(sums, _TENT), smooth(counts, _TENT)
-    template = sums / np.where(counts > (0.15 if burst.mosaic is not None else 0.5), counts, np.float32(np.nan))
-    template[:, [0, 1, -2, -1]] = template[:, :, [0, 1, -2, -1]] = np.nan
-    sampler = Sampler(view.matrix @ burst.warp.maps, burst.warp.flow, burst.frame_shape, view.shape, -0.5)
-    predicted = burst.as_recorded(sampler.sample(smooth(template, _UNSPLINE)))
-    if burst.censored:
-        # A clipped reference only says that the scene is at least so bright.
-        clipped = np.zeros_like(burst.weights)
-        clipped.flat[burst.censored.samples] = 1
-        bounded = sampler.sample(smooth(to_view.adjoint(clipped[None, [burst.reference]]), _TENT))[0] > 0.02
-        predicted[:, bounded & (burst.planes[0] > predicted[0])] = np.nan
+    compared, tolerance = burst, _OF_REFERENCE
     if blur.varies:
-        burst, predicted = cross_blurred(burst, predicted, blur.whole, grid.scale)
-    return _judged(burst, predicted, noise, _AGAINST_REFERENCE)
+        compared, views = cross_blurred(burst, views, blur.whole, scale)
+    if noise.lighting:
+        offsets = _lighting(compared, views, noise)
+        burst, views = replace(burst, planes=burst.planes - offsets), views + offsets
+    if burst.mosaic is not None:  # each colour is more aliased
+        tolerance = tolerance._replace(detail=3 * tolerance.detail, slope=3 * tolerance.slope)
+    return burst, _weighed(compared, views, noise, tolerance)
 
 
-def weigh_against_estimate(burst: Burst, predicted: ndarray, noise: float) -> ndarray:
-    """Weights from the current high-res estimate's predictions, which are overwritten."""
-    return _judged(burst, predicted, noise, _AGAINST_ESTIMATE)
+def weigh_against_estimate(burst: Burst, predicted: ndarray, noise: Noise, rounds: int) -> Weights:
+    """By what the estimate predicts, which is overwritten. Its error in detail halves with each of its `rounds`."""
+    return _weighed(burst, predicted, noise, _OF_ESTIMATE._replace(detail=_OF_ESTIMATE.detail * 2.0 ** (1 - rounds)))
 
 
-def _judged(
-    burst: Burst, predicted: ndarray, noise: float, tolerances: dict[str, tuple[float, float, float, float]]
-) -> ndarray:
-    sigmas, slack, *others = tolerances["flow" if burst.warp.flow.size else "rigid"]
-    weights = np.empty_like(burst.weights)
-    posterior(
-        burst.planes,
-        predicted,
-        burst.weights,
-        float(sigmas * noise),
-        slack * (_MOSAIC_SLACK if burst.mosaic is not None else 1),
-        *others,
-        weights,
+def _lighting(burst: Burst, predicted: ndarray, noise: Noise) -> ndarray:
+    """Wiener's estimate of the smooth part of each frame's residual."""
+    known = np.isfinite(predicted[0]) & (burst.weights > 0)
+    residuals = np.where(known, burst.planes - predicted, 0)
+    weights = known / (1 + np.square(residuals[0] / np.float32(_OCCLUDED * noise.lighting)))
+    moments = np.concatenate([residuals, np.square(residuals[:1])]).reshape(-1, *burst.frame_shape)
+    for taps, step in ((BELL, 2), (TENT, 1), (TENT, 1)):
+        moments, weights = averaged(moments, weights, taps, step)
+    moments = moments.reshape(-1, *weights.shape)
+    offsets = moments[:-1] / (1 + np.maximum(moments[-1] - moments[0] ** 2, 0) * np.float32(_LEAK / noise.lighting**2))
+    offsets[:, burst.reference] = 0
+    return resample(offsets, zooming(0.5, 0.5), burst.frame_shape)
+
+
+def _weighed(burst: Burst, predicted: ndarray, noise: Noise, tolerance: Tolerance) -> Weights:
+    precisions, inliers = np.empty((2, *burst.weights.shape), np.float32)
+    terms = *map(float, noise.sensor_terms), float(noise.jitter**2)
+    step = 1 if burst.mosaic is None else 2
+    kept = precision(
+        burst.planes, predicted, burst.weights, terms, tuple(tolerance), burst.reference, step, precisions, inliers
     )
-    weights[burst.reference] = burst.weights[burst.reference]
-    return weights
+    precisions *= np.float32(noise.sigma**2)
+    return Weights(precisions, inliers, kept)

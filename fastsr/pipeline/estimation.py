@@ -10,14 +10,17 @@ from threadpoolctl import ThreadpoolController
 from fastsr.estimate.colour import estimate_colour
 from fastsr.estimate.defects import confirmed_defects
 from fastsr.estimate.flaws import estimate_flaws
+from fastsr.estimate.motion.alignment import at_rest
+from fastsr.estimate.motion.flow import estimate_flow, local_motion
 from fastsr.estimate.motion.registration import refine_registration, register
 from fastsr.estimate.motion.selection import select_frames
 from fastsr.estimate.noise import estimate_noise, single_frame_noise
 from fastsr.estimate.optics.blur import estimate_psf, estimate_transfer, pilot_edges
 from fastsr.estimate.overview import read_overview
 from fastsr.estimate.pilot import Pilot, solve_pilot
+from fastsr.estimate.pyramid import Level
+from fastsr.estimate.shake.pilot import solve_shaken_pilot
 from fastsr.estimate.shake.refine import estimate_shake
-from fastsr.estimate.sharpest import with_sharpest
 from fastsr.estimate.transients import find_transients
 from fastsr.estimate.windows import sample_windows
 from fastsr.model.blur import Blur
@@ -30,6 +33,7 @@ from fastsr_kernels.jit import may_start_threads
 
 _ROUNDS = 3  # at most
 _NOISE_CHANGE, _GAIN_CHANGE = 2, 1.03  # ratios past which the pilots were misweighted, and are solved again
+_LEAST_FLOW = 0.025  # pixels
 _EXACT = 1e-4  # of the contrast: the noise that stands in for none
 
 _thread_pools = cache(ThreadpoolController)
@@ -37,22 +41,25 @@ _thread_pools = cache(ThreadpoolController)
 
 def estimate_scene(request: Request, deblurs: bool = True) -> Scene:
     """If the method that follows `deblurs`, it needs the frames' shake and transfer curve too."""
-    request = with_sharpest(request)
     # BLAS's threads spin after each small product, on the cores that the kernels need next.
     with _thread_pools().limit(limits=1, user_api="blas") if may_start_threads() else nullcontext():
-        scene = _without_transients(_first_estimates(replace(request, flaws=estimate_flaws(request))), deblurs)
+        scene, overview = _first_estimates(replace(request, flaws=estimate_flaws(request)))
+        if flaws := _transients(scene, deblurs):
+            # They may have misled the exposures and the noise.
+            scene, overview = _first_estimates(replace(flaws, reference=int(scene.used[scene.reference])))
+            scene = replace(scene, request=flaws)
         finds_shake, finds_transfer = deblurs and not request.psf_is_whole, deblurs and request.transfer == "auto"
         is_told = scene.motion.model == "given" and request.noise is not None and request.psfs is not None
         pilots: list[Pilot] = []
         if not is_told or finds_shake or finds_transfer:
-            scene, pilots = _refined_estimates(scene, deblurs)
+            scene, pilots = _refined_estimates(scene, overview, deblurs)
         edges = pilot_edges(scene, pilots)
         if request.psfs is None:
             scene = replace(scene, blur=replace(scene.blur, psfs=(estimate_psf(scene, edges),) * len(scene.used)))
         return replace(scene, transfer=estimate_transfer(scene, edges)) if deblurs else scene
 
 
-def _first_estimates(request: Request) -> Scene:
+def _first_estimates(request: Request) -> tuple[Scene, Level]:
     """From small pictures of the frames and from the reference alone."""
     sensor, overview = read_overview(request)
     selection, match = select_frames(request, overview)
@@ -77,36 +84,52 @@ def _first_estimates(request: Request) -> Scene:
     scene = replace(scene, colour=colour, noise=Noise(noise))
     motion, photometry = register(scene, match)
     sensor = replace(sensor, defects=confirmed_defects(sensor.defects, motion.maps))
-    return replace(scene, motion=motion, photometry=photometry, sensor=sensor)
+    return replace(scene, motion=motion, photometry=photometry, sensor=sensor), match.levels[0]
 
 
-def _without_transients(scene: Scene, deblurs: bool) -> Scene:
+def _transients(scene: Scene, deblurs: bool) -> Request | None:
     """By default only where the view was left to us, and not for a plain fusion, which is to stay linear."""
     request = scene.request
     is_wanted = request.transients == "remove" or (
         request.transients == "auto" and request.reference is None and deblurs
     )
     if not is_wanted or not (found := find_transients(scene, only_if_still=request.transients == "auto")):
-        return scene
-    request = replace(request, flaws=replace(request.flaws, transients=found))
-    # They may have misled the exposures, the noise and the choice of motion model.
-    return replace(_first_estimates(replace(request, reference=found.frame)), request=request)
+        return None
+    return replace(request, flaws=replace(request.flaws, transients=found))
 
 
-def _refined_estimates(scene: Scene, deblurs: bool) -> tuple[Scene, list[Pilot]]:
+def _refined_estimates(scene: Scene, overview: Level, deblurs: bool) -> tuple[Scene, list[Pilot]]:
     """Solve the windows, measure the frames against them, and repeat until that changes little."""
-    for _ in range(_ROUNDS):
-        before, pilots = scene, list(mapped(partial(solve_pilot, scene), scene.selection.windows))
-        if len(scene.used) == 1:
-            break
-        if deblurs:
-            scene, pilots = estimate_shake(scene, pilots)
-        motion, photometry = refine_registration(scene, pilots)
-        noise = estimate_noise(scene, pilots)
-        scene = replace(scene, motion=motion, photometry=photometry, noise=noise)
-        if scene.blur.varies or _has_settled(before, scene):
-            break
+    pilots = _solve_pilots(scene, [])
+    if len(scene.used) == 1:
+        return scene, pilots
+    if deblurs:
+        scene, pilots = estimate_shake(scene, pilots)
+    for left in range(_ROUNDS - 1, -1, -1):
+        before, (motion, photometry) = scene, refine_registration(scene, pilots)
+        scene = replace(scene, motion=motion, photometry=photometry)
+        if not motion.flow and _needs_flow(before, scene, pilots):
+            scene = replace(scene, motion=estimate_flow(scene, overview))
+        else:
+            scene = replace(scene, noise=estimate_noise(scene, pilots))
+            if not left or _has_settled(before, scene):
+                break
+        pilots = _solve_pilots(scene, pilots)
     return scene, pilots
+
+
+def _solve_pilots(scene: Scene, earlier: list[Pilot]) -> list[Pilot]:
+    if earlier and scene.blur.varies:
+        return [solve_shaken_pilot(scene, each.window, each.margin, each.image, True) for each in earlier]
+    return list(mapped(partial(solve_pilot, scene), scene.selection.windows))
+
+
+def _needs_flow(before: Scene, after: Scene, pilots: list[Pilot]) -> bool:
+    """Flow shrinks to nothing where the global motion fits, so leaving it out only saves time."""
+    if before.motion.model != "auto":
+        return before.motion.model == "flow"
+    comparisons = [pilot.comparison(pilot.burst.weights) for pilot in pilots]
+    return local_motion(comparisons, at_rest(after.motion.maps)) > _LEAST_FLOW
 
 
 def _has_settled(before: Scene, after: Scene) -> bool:

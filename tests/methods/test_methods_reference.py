@@ -16,6 +16,7 @@ from fastsr.methods.problem import Problem
 from fastsr.methods.sharpness import WINDOW, relative_sharpness
 from fastsr.model.blur import Blur
 from fastsr.model.convolution import gaussian_psf
+from fastsr.model.enlargement import Enlargement
 from fastsr.model.noise import Noise
 from fastsr.model.photometry import Sensor
 from fastsr.optim.data_term import DataTerm
@@ -154,7 +155,8 @@ def test_em_takes_the_papers_e_and_m_steps(trial, hard):
     burst, grid = trial.problem.burst, trial.problem.grid
     rule = reference.hard_mask if hard else partial(reference.expected_mask, span=255)
     mask_of = partial(rule, sharpness=relative_sharpness(burst, grid, NOISE / UNIT), **masking)
-    first_mask = weigh_against_reference(burst, grid, NOISE / UNIT, trial.problem.scene.blur)
+    scene, views = trial.problem.scene, Enlargement(burst, grid).views()
+    first_mask = weigh_against_reference(burst, views, scene.noise, scene.blur, grid.scale)[1].inliers
     start = UNIT * DataTerm(trial.problem.operator, burst, first_mask).average()[0].astype(float)
     expected = reference.em(start, *trial.given, mask_of, 2 / 0.3, [60, 30], 4, 2, 80, first_mask)
     assert distance(trial.solve(method), expected) < 0.3

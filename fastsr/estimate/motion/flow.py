@@ -1,6 +1,6 @@
 """Dense flow, for what one homography per frame does not explain: parallax, people, rolling shutter, turbulence."""
 
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 from numpy import ndarray
@@ -8,14 +8,15 @@ from numpy import ndarray
 from fastsr.estimate.motion.alignment import Alignment, Comparison, against_frame, at_rest
 from fastsr.estimate.pyramid import Level
 from fastsr.model.burst import Burst
-from fastsr.model.filters import BOX, averaged, resample
-from fastsr.model.geometry import Warp, shifting, zooming
+from fastsr.model.filters import BELL, BOX, averaged, resample
+from fastsr.model.geometry import Grid, Warp, shifting, zooming
+from fastsr.model.motion import Flow, Motion
 from fastsr.model.operator import Operator
 from fastsr.scene.scene import Scene
 from fastsr_kernels.align import DD, DE, DR, EE, ONE, RE, RR, D, E, R
 from fastsr_kernels.flow import improve_flow
 
-_NOTICEABLE = 0.1  # pixels of local misalignment
+_CHANCE = 0.25  # of a block's misfit: what a shift may explain of noise and aliasing
 _COARSEST = 12  # pixels on the shorter side
 
 
@@ -29,15 +30,16 @@ class _Tuning:
     ease: float
     warps: int
     sweeps: int
+    uncertainty: float  # pixels of flow that noise and aliasing would give a rigid scene
 
 
 # A frame is aliased, so flow measured against it is kept smooth. Against the estimate it can follow detail.
-_AGAINST_FRAME = _Tuning(noise=0.35, slack=0.06, smoothness=12.0, ease=0.03, warps=3, sweeps=8)
-_AGAINST_ESTIMATE = _Tuning(noise=1.4, slack=0.1, smoothness=2.2, ease=0.012, warps=1, sweeps=20)
+_AGAINST_FRAME = _Tuning(noise=0.35, slack=0.06, smoothness=12.0, ease=0.03, warps=3, sweeps=8, uncertainty=0.1)
+_AGAINST_ESTIMATE = _Tuning(noise=1.4, slack=0.1, smoothness=2.2, ease=0.012, warps=1, sweeps=20, uncertainty=0.04)
 
 
-def local_motion_share(comparisons: list[Comparison], alignment: Alignment) -> float:
-    """The share of the textured blocks, in a few frames, that a shift of their own would fit far better."""
+def local_motion(comparisons: list[Comparison], alignment: Alignment) -> float:
+    """The rms shift, in pixels, that small blocks of a few frames ask for beyond chance. Steep blocks count more."""
     frames = np.unique(np.linspace(0, len(alignment.maps) - 1, 6).astype(int))
     blocks = [each[frames].block_sums(alignment[frames], 8) for each in comparisons]
     s = np.concatenate([sums.reshape(-1, sums.shape[-1]) for sums in blocks]).astype(float).T
@@ -47,20 +49,19 @@ def local_motion_share(comparisons: list[Comparison], alignment: Alignment) -> f
         for both, a, b in ((DD, D, D), (DR, D, R), (RR, R, R), (DE, D, E), (RE, R, E), (EE, E, E))
     )
     texture = dd + rr + 1e-20
-    usual = texture.sum() / max(texture.size, 1)
     dd, rr = dd + 0.02 * texture, rr + 0.02 * texture
     explained = (rr * de**2 - 2 * dr * de * re + dd * re**2) / (dd * rr - dr**2)
-    textured = texture > 4 * (ee - explained)
-    moved = textured & (explained > 0.7 * ee) & (explained > 0.5 * _NOTICEABLE**2 * (texture + 0.2 * usual))
-    return float(max(moved.sum() - len(frames), 0) / max(textured.sum(), 20))  # one a frame may be a defect
+    return float(2 * np.maximum(explained - _CHANCE * ee, 0).sum() / (texture.sum() + 1e-20)) ** 0.5
 
 
-def dense_flow(finest: Level, reference: int, alignment: Alignment, noise: float) -> ndarray:
-    """Each frame against the reference frame, from no first guess. In the level's pixels."""
-    levels = finest.pyramid(_COARSEST)
-    return _descend(
-        levels, reference, alignment, np.zeros((len(finest.values), 2, *levels[-1].shape), np.float32), noise
-    )
+def estimate_flow(scene: Scene, overview: Level) -> Motion:
+    """The scene's global motion, with a dense correction of each frame against the reference, on the overview."""
+    levels, alignment = overview.pyramid(_COARSEST), Alignment(scene.motion.maps, *astuple(scene.photometry))
+    start = np.zeros((len(overview.values), 2, *levels[-1].shape), np.float32)
+    flow = _descend(levels, scene.reference, alignment, start, scene.noise.sigma / overview.pixel)
+    top, left = overview.to_frame[0, :2, 2] + 0.5 - overview.pixel / 2
+    grid = Grid((top, left), (1 / overview.pixel,) * 2, overview.shape)
+    return Motion("flow", scene.motion.maps, Flow(flow * np.float32(overview.pixel), grid))
 
 
 def estimate_local_flow(scene: Scene, burst: Burst) -> Burst:
@@ -92,7 +93,16 @@ def refine_flow(burst: Burst, operator: Operator, image: ndarray, noise: float) 
         flow[frames] = own
     # Whatever the reference frame seems to move by, the estimate has drifted by.
     flow -= flow[burst.reference].copy()
-    return Warp(burst.warp.maps, flow)
+    return Warp(burst.warp.maps, _shrunk(flow, _AGAINST_ESTIMATE.uncertainty))
+
+
+def _shrunk(flow: ndarray, uncertainty: float) -> ndarray:
+    """Toward the global motion, wherever its local rms is within its own `uncertainty`: f / (1 + (u / rms)^4)."""
+    power = np.einsum("ncij,ncij->nij", flow, flow)
+    for _ in range(2):
+        power = averaged(power, np.ones_like(power), BELL, 2)[0]
+    gains = power**2 / (power**2 + np.float32(uncertainty**4))
+    return flow * resample(gains[:, None], zooming(0.25, 0.25), (flow.shape[2], flow.shape[3]))
 
 
 def _descend(levels: list[Level], reference: int, alignment: Alignment, flow: ndarray, noise: float) -> ndarray:
@@ -101,7 +111,7 @@ def _descend(levels: list[Level], reference: int, alignment: Alignment, flow: nd
             flow = resample(2 * flow, zooming(0.5, 0.5), level.shape)
         _improve(against_frame(level, reference), alignment, _AGAINST_FRAME, noise, flow)
         flow[reference] = 0
-    return flow
+    return _shrunk(flow, _AGAINST_FRAME.uncertainty)
 
 
 def _improve(comparison: Comparison, alignment: Alignment, tuning: _Tuning, noise: float, flow: ndarray) -> None:

@@ -6,53 +6,32 @@ from dataclasses import replace
 import numpy as np
 
 from fastsr.estimate.motion.alignment import Alignment, Fit, against_frame, at_rest, refined
-from fastsr.estimate.motion.flow import dense_flow, local_motion_share, luma_level
+from fastsr.estimate.motion.flow import luma_level
 from fastsr.estimate.motion.selection import Match
 from fastsr.estimate.pilot import Pilot
-from fastsr.model.geometry import Grid, shifting
-from fastsr.model.motion import Flow, Motion
+from fastsr.model.geometry import shifting
+from fastsr.model.motion import Motion
 from fastsr.model.photometry import Photometry
 from fastsr.scene.scene import Scene
 
-_LOCAL_MOTION = 0.008  # share of the blocks that must move on their own to be worth dense flow
-
 
 def register(scene: Scene, match: Match) -> tuple[Motion, Photometry]:
-    """On the overview's levels, then on the windows' own pixels; with dense flow where one homography is too poor."""
-    asked = scene.motion.model
+    """One homography, gain and offset for each frame: on the overview's levels, then on the windows' own pixels."""
     if len(scene.used) == 1 or not match.has_features:
         still = Motion("translation", shifting(np.zeros((len(scene.used), 2))))
-        return scene.motion if asked == "given" else still, scene.photometry
+        return scene.motion if scene.motion.model == "given" else still, scene.photometry
     view, model, reference, alignment = scene.request.grid, fitted_model(scene), scene.reference, match.alignment
     for level in match.levels[-2::-1] or match.levels:
-        comparison = against_frame(level, reference, view)
-        alignment = refined([comparison], alignment, view, model, rounds=6)
+        alignment = refined([against_frame(level, reference, view)], alignment, view, model, rounds=6)
     motion, photometry = composed(scene, alignment)
-    if model == "given":
-        return motion, photometry
-    overview = match.levels[0]
-    moves_locally = asked == "flow" or (asked == "auto" and local_motion_share([comparison], alignment) > _LOCAL_MOTION)
-
-    if overview.pixel > 2 and not moves_locally:
-        scene = replace(scene, motion=motion, photometry=photometry)
-        pyramids = [
-            luma_level(scene.read(window)).pyramid(16 if overview.pixel > 8 else 64)
-            for window in scene.selection.windows
-        ]
-        closer = at_rest(motion.maps)
-        for levels in list(zip(*pyramids, strict=False))[::-1]:
-            comparisons = [against_frame(level, reference) for level in levels]
-            closer = refined(comparisons, closer, view, model, rounds=4)
-        if not (moves_locally := asked == "auto" and local_motion_share(comparisons, closer) > 4 * _LOCAL_MOTION):
-            return composed(scene, closer, luma_gain(scene))
-    if not moves_locally:
+    if model == "given" or (pixel := match.levels[0].pixel) <= 2:
         return motion, photometry
 
-    flow = dense_flow(overview, reference, alignment, scene.noise.sigma / overview.pixel) * np.float32(overview.pixel)
-    top, left = overview.to_frame[0, :2, 2] + 0.5 - overview.pixel / 2
-    return Motion(
-        "flow", motion.maps, Flow(flow, Grid((top, left), (1 / overview.pixel,) * 2, overview.shape))
-    ), photometry
+    scene, closer = replace(scene, motion=motion, photometry=photometry), at_rest(motion.maps)
+    pyramids = [luma_level(scene.read(window)).pyramid(16 if pixel > 8 else 64) for window in scene.selection.windows]
+    for levels in list(zip(*pyramids, strict=False))[::-1]:
+        closer = refined([against_frame(level, reference) for level in levels], closer, view, model, rounds=4)
+    return composed(scene, closer, luma_gain(scene))
 
 
 def refine_registration(scene: Scene, pilots: Sequence[Pilot]) -> tuple[Motion, Photometry]:

@@ -16,7 +16,7 @@ from fastsr.model.filters import TENT, averaged
 from fastsr.model.geometry import Grid
 from fastsr.model.shake import ShakenSampler, deltas, resized
 from fastsr.scene.scene import Scene
-from fastsr_kernels.posterior import UNJUDGED
+from fastsr_kernels.precision import UNJUDGED
 
 _RADII = (10, 24)  # low-res pixels that a kernel may reach: an eighth of the window, within these
 _COARSE_ROUNDS, _FINE_ROUNDS = 6, 8

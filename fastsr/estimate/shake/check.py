@@ -10,7 +10,7 @@ from numpy import ndarray
 
 from fastsr.estimate.pilot import Pilot
 from fastsr.estimate.ranks import quantile
-from fastsr_kernels.posterior import UNJUDGED
+from fastsr_kernels.precision import UNJUDGED
 
 _BLOCK = 6  # points on a side, two pixels apart
 _SLIGHT, _PLAIN = 0.035, 0.15  # natural logarithms of slope energy

@@ -7,7 +7,6 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr.estimate.motion.alignment import Fit, at_rest
-from fastsr.estimate.motion.flow import local_motion_share
 from fastsr.estimate.motion.registration import composed, fitted_model, luma_gain
 from fastsr.estimate.noise import estimate_noise
 from fastsr.estimate.optics.camera import camera_psf
@@ -19,14 +18,12 @@ from fastsr.estimate.shake.kernel_fit import measure
 from fastsr.estimate.shake.paths import dimming, pruned, shaken_blur, snapped, with_pen
 from fastsr.estimate.shake.pilot import ShakenPilot, solve_shaken_pilot
 from fastsr.model.geometry import Grid, shifting
-from fastsr.model.motion import Motion
 from fastsr.model.shake import reach, resized
 from fastsr.scene.scene import Scene
 
-_WORTHWHILE, _DOMINANT = 0.15, 0.5  # of `BlindFit.gain`
+_WORTHWHILE = 0.15  # of `BlindFit.gain`
 _BETTER = 0.9  # ratio of variances
 _MANY = 0.2  # of the frames
-_LOCAL_MOTION = 0.04  # share of the blocks
 _WINDOW, _LEAST_WINDOW = 190, 64  # sides, in output and in low-res pixels
 _SMOOTHNESS = 4000  # in noise variances; it joins a path's taps into a line
 _LONG = 0.5  # dimming from which a path is smoothed; a short one would only thicken
@@ -39,7 +36,7 @@ def estimate_shake(scene: Scene, pilots: list[Pilot]) -> tuple[Scene, list[Pilot
     if not (scene.blur.varies if request.psf_is_whole else looks_shaken(pilots)):
         return scene, pilots
     windows = enlarged([pilot.window for pilot in pilots], request.grid)
-    shaken = _rigid(scene) if request.psf_is_whole else _as_found(scene, windows)
+    shaken = scene if request.psf_is_whole else _as_found(scene, windows)
     if shaken is None:
         return scene, pilots
 
@@ -47,10 +44,6 @@ def estimate_shake(scene: Scene, pilots: list[Pilot]) -> tuple[Scene, list[Pilot
     paths = None if request.psf_is_whole else resized(shaken.blur.paths, reach(shaken.blur.paths) + room)
     margin = shaken.blur.margin + room
     own = [solve_shaken_pilot(shaken, window, margin) for window in windows]
-    if scene.motion.flow and not shaken.motion.flow and _moves_locally(shaken, own):
-        shaken = replace(shaken, motion=scene.motion)
-        own = [solve_shaken_pilot(shaken, window, margin) for window in windows]
-
     for last in (False, True):
         shaken, paths = refine_shake(shaken, own, paths, last * _SMOOTHNESS / scale**4)
         own = [solve_shaken_pilot(shaken, each.window, margin, each.image, last) for each in own]
@@ -58,10 +51,9 @@ def estimate_shake(scene: Scene, pilots: list[Pilot]) -> tuple[Scene, list[Pilot
         return shaken, [*own]
     shaken, own = _without_slight_paths(shaken, paths, own)
     # Aliasing passes for shake at low resolution, but only real shake lowers the noise that is left at high.
-    if (
-        shaken.blur.varies
-        and estimate_noise(shaken, own).sigma ** 2 < _BETTER * estimate_noise(scene, pilots).sigma ** 2
-    ):
+    energy = scene.colour.energies[0]
+    with_shake, without = estimate_noise(shaken, own).total(energy), estimate_noise(scene, pilots).total(energy)
+    if shaken.blur.varies and with_shake**2 < _BETTER * without**2:
         return shaken, [*own]
     return scene, pilots
 
@@ -118,28 +110,8 @@ def refine_shake(
 
 
 def _as_found(scene: Scene, windows: list[Grid]) -> Scene | None:
-    told, scale, rigid = scene.request.psfs, scene.request.grid.scale, _rigid(scene)
-    enough = _WORTHWHILE / 2 if told else _WORTHWHILE  # an estimated PSF takes up a slight shake by itself
-    if rigid is not scene:
-        enough = 2 * _WORTHWHILE  # what flow leaves misaligned also passes for blur
-    fit = BlindFit(rigid, windows)
-    if fit.gain >= _DOMINANT:
-        scene = rigid
-    elif fit.gain >= enough and rigid is not scene:
-        fit = BlindFit(scene, windows)
-    if not fit.gain >= enough:
+    told, scale, fit = scene.request.psfs, scene.request.grid.scale, BlindFit(scene, windows)
+    if not fit.gain >= (_WORTHWHILE / 2 if told else _WORTHWHILE):  # an estimated PSF takes up a slight shake by itself
         return None
     camera = told[0] if told else camera_psf(TYPICAL_OPTICS, scale)
     return replace(scene, blur=shaken_blur(camera, snapped(fit.paths(scale), scale), scale))
-
-
-def _rigid(scene: Scene) -> Scene:
-    """Without flow that nobody asked for. Blur passes for local motion, so that is judged again once it is known."""
-    is_optional = scene.motion.flow and scene.request.motion == "auto"
-    return replace(scene, motion=Motion("auto", scene.motion.maps)) if is_optional else scene
-
-
-def _moves_locally(scene: Scene, pilots: Sequence[ShakenPilot]) -> bool:
-    comparisons = [pilot.comparison(pilot.burst.weights) for pilot in pilots]
-    alignment = Fit(comparisons, at_rest(scene.motion.maps), scene.request.grid).updated("homography")[0]
-    return local_motion_share(comparisons, alignment) > _LOCAL_MOTION

@@ -14,7 +14,6 @@ from fastsr.model.motion import Flow, Motion
 from fastsr.optim.reconstruct import Reconstruction
 from fastsr.pipeline.tiles.tiling import Tile
 from fastsr.scene.scene import Scene
-from fastsr_kernels.posterior import in_255ths
 
 _KEPT_SAMPLES = 1 << 23  # past this, only every few rows and columns of the weights are kept
 
@@ -30,34 +29,40 @@ class Diagnostics:
 
     tile: Tile
     origins: ndarray
-    warp: Warp  # from the windows' pixels; without its flow if the posteriors are thinned
-    posteriors: ndarray  # in 255ths, of every `step`-th row and column
+    warp: Warp  # from the windows' pixels; without its flow if the inliers are thinned
+    inliers: ndarray  # in 255ths, of every `step`-th row and column
+    totals: ndarray  # (2, N): the sums of each frame's weights in the fit, and of its valid samples
+    fallback: float  # the tile's pixels that are a plain enlargement
     changes: tuple[float, ...]
 
     @classmethod
     def of(cls, tile: Tile, solution: Reconstruction, step: int) -> "Diagnostics":
-        burst = solution.data.burst
-        weights, valid = (
-            np.ascontiguousarray(each[:, ::step, ::step]) for each in (solution.data.weights, burst.weights)
+        burst, inliers = solution.data.burst, solution.inliers
+        weights, own = (each[:, ::step, ::step] for each in (solution.data.weights, burst.weights))
+        inliers = weights / (own + np.float32(1e-30)) if inliers is None else inliers[:, ::step, ::step]
+        return cls(
+            tile,
+            burst.origins,
+            burst.warp if step == 1 else Warp(burst.warp.maps),
+            np.minimum(255.5 * inliers, 255).astype(np.uint8),
+            np.array([weights.sum((1, 2)), np.count_nonzero(own, (1, 2))]),
+            0 if solution.fallback is None else float(tile.cropped(solution.fallback[None]).sum()),
+            solution.changes,
         )
-        ratios = np.empty_like(valid)
-        in_255ths(weights, valid, ratios)
-        motion = burst.warp if step == 1 else Warp(burst.warp.maps)
-        return cls(tile, burst.origins, motion, ratios.astype(np.uint8), solution.changes)
 
     def to_bytes(self) -> bytes:
-        file = io.BytesIO()
-        np.savez(file, self.origins, self.warp.maps, self.warp.flow, self.posteriors, self.changes)
+        file, warp = io.BytesIO(), self.warp
+        np.savez(file, self.origins, warp.maps, warp.flow, self.inliers, self.totals, self.fallback, self.changes)
         return file.getvalue()
 
     @classmethod
     def from_bytes(cls, tile: Tile, stored: bytes) -> "Diagnostics":
-        origins, maps, flow, posteriors, changes = np.load(io.BytesIO(stored)).values()
-        return cls(tile, origins, Warp(maps, flow), posteriors, tuple(changes.tolist()))
+        origins, maps, flow, inliers, totals, fallback, changes = np.load(io.BytesIO(stored)).values()
+        return cls(tile, origins, Warp(maps, flow), inliers, totals, float(fallback), tuple(changes.tolist()))
 
-    def paste_posteriors(self, scene: Scene, into: ndarray) -> None:
+    def paste_inliers(self, scene: Scene, into: ndarray) -> None:
         """Those of the samples that this tile answers for: the ones that see it, or lie off the output beside it."""
-        step, grid, tile, shape = weight_step(scene), scene.request.grid, self.tile, self.posteriors.shape[1:]
+        step, grid, tile, shape = weight_step(scene), scene.request.grid, self.tile, self.inliers.shape[1:]
         pixels = pixel_positions(shape) * step
         for n, k in enumerate(scene.used):
             moved = pixels + self.warp.flow[n].reshape(2, -1).T if self.warp.flow.size else pixels
@@ -65,7 +70,7 @@ class Diagnostics:
             seen -= tile.top, tile.left
             own = ((seen >= 0) & (seen < (tile.height, tile.width))).all(1).reshape(shape)
             top, left = self.origins[n] // step
-            into[k, top : top + shape[0], left : left + shape[1]][own] = self.posteriors[n][own] / 255
+            into[k, top : top + shape[0], left : left + shape[1]][own] = self.inliers[n][own] / 255
 
     def paste_flow(self, scene: Scene, into: Flow) -> None:
         """Each frame's, where its map puts the tile."""
@@ -102,7 +107,7 @@ def public_weights(scene: Scene, diagnostics: Sequence[Diagnostics]) -> ndarray:
     limits.check_memory(4 * math.prod(shape), "weights: the array", "crop the frames rather than use roi")
     weights = np.zeros(shape, np.float32)
     for each in diagnostics:
-        each.paste_posteriors(scene, weights)
+        each.paste_inliers(scene, weights)
     return weights
 
 

@@ -1,0 +1,54 @@
+"""The reference frame by itself, interpolated: what a result must be no worse than."""
+
+import numpy as np
+from numpy import ndarray
+
+from fastsr.model.burst import Burst, mixed
+from fastsr.model.convolution import smooth
+from fastsr.model.filters import resample
+from fastsr.model.geometry import Grid
+from fastsr.model.sampler import Sampler
+
+_UNSPLINE = np.array([-0.25, 1.5, -0.25])  # undoes scattering and then sampling
+_TENT = np.array([0.25, 0.5, 0.25])
+_MARGIN = 3  # low-res pixels
+
+
+class Enlargement:
+    """It covers `grid`, and is NaN where the reference says nothing."""
+
+    def __init__(self, burst: Burst, grid: Grid) -> None:
+        self._burst, self._grid, own = burst, grid, burst.only([burst.reference])
+        rows, cols = np.ceil(grid.corners[3] - grid.corners[0]).astype(int) + 2 * _MARGIN
+        top, left = np.floor(grid.origin) - _MARGIN
+        self._view = view = Grid((top, left), (1, 1), (int(rows), int(cols)))
+        self._own = Sampler(view.matrix @ own.warp.maps, own.warp.flow, burst.frame_shape, view.shape, 0.5)
+        known = (own.weights > 0).astype(np.float32)
+        masks = [known] if burst.mosaic is None else [known * sites for sites in burst.mosaic]
+        sums, counts = (
+            np.concatenate([self._own.adjoint(values, mask) for mask in masks]) for values in (own.planes, known[None])
+        )
+        if burst.mosaic is not None:
+            sums, counts = smooth(sums, _TENT), smooth(counts, _TENT)
+        means = sums / np.where(counts > 0.5 / len(masks), counts, np.float32(np.nan))
+        means[:, [0, 1, -2, -1]] = means[:, :, [0, 1, -2, -1]] = np.nan
+        self._spline = smooth(means, _UNSPLINE)
+
+    def image(self) -> ndarray:
+        """(C, H, W) planes on the grid."""
+        to_view = self._view.matrix @ np.linalg.inv(self._grid.matrix)
+        image = resample(self._spline[None], to_view, self._grid.shape)[0]
+        return image if self._burst.mosaic is None else mixed(self._burst.basis, image)
+
+    def views(self) -> ndarray:
+        """What it predicts for every frame's samples, shaped like the burst's planes."""
+        burst, view = self._burst, self._view
+        sampler = Sampler(view.matrix @ burst.warp.maps, burst.warp.flow, burst.frame_shape, view.shape, -0.5)
+        predicted = burst.as_recorded(sampler.sample(self._spline))
+        if burst.censored:
+            # Where the reference is clipped, it only says that the scene is at least so bright.
+            clipped = np.zeros_like(burst.weights)
+            clipped.flat[burst.censored.samples] = 1
+            bounded = sampler.sample(smooth(self._own.adjoint(clipped[None, [burst.reference]]), _TENT))[0] > 0.02
+            predicted[:, bounded & (burst.planes[0] > predicted[0] + 0.1)] = np.nan
+        return predicted

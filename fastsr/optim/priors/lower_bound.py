@@ -1,0 +1,71 @@
+"""The constraint x >= l, where l is the flat dark ground that lights stand on. It stops stars from ringing.
+
+By ADMM, with the scaled dual u and the penalty rho. A round adds rho * |x - z + u|² to the cost, and after it
+
+    z = max(x + u, l),    u = u + x - z.
+"""
+
+import numpy as np
+from numpy import ndarray
+
+from fastsr.model.burst import Burst, mixed
+from fastsr.model.filters import resample
+from fastsr.model.geometry import Grid, zooming
+
+_BLOCK = 20  # low-res pixels
+_NOISE_REACH = 3.5  # sigmas by which noise alone takes the least of a block under its median
+_DEEPENING = 8  # times its depth in the frame, by which deblurring may deepen a valley
+_RHO = np.array([0.034, 0.004], np.float32)  # of the data's weight: where the bound was ever active, and elsewhere
+_TOLERANCE = 0.003  # share of the light above the bound, that may lie under it
+
+
+class LowerBound:
+    """In the camera's channels. It idles until the image breaks it."""
+
+    def __init__(self, burst: Burst, grid: Grid, noise: float) -> None:
+        self._basis, (self._l, self._ground) = burst.basis, _ground(burst, grid, noise)
+        self._u: ndarray | None = None
+        self._active = np.zeros(grid.shape, bool)
+
+    def is_broken(self, image: ndarray) -> bool:
+        channels = self._channels(image)[:, ::2]
+        under = np.maximum(self._l[:, ::2] - channels, 0).sum()
+        return bool(under > _TOLERANCE * np.maximum(channels - self._ground[:, ::2], 0).sum())
+
+    def project(self, image: ndarray) -> ndarray:
+        """With what the rounds have left under the bound cut off."""
+        return image if self._u is None else mixed(self._basis, np.maximum(self._channels(image), self._l))
+
+    def penalise(self, image: ndarray, density: float, stencil: ndarray, factors: ndarray) -> ndarray | None:
+        """Update z and u, add rho to the prior's `stencil`, and return the right-hand side rho * (z - u)."""
+        if self._u is None and not self.is_broken(image):
+            return None
+        shifted = self._channels(image) + (0 if self._u is None else self._u)
+        z = np.maximum(shifted, self._l)
+        self._u = shifted - z
+        self._active |= (self._u < 0).any(0)
+        rho = np.where(self._active, *np.float32(density) * _RHO)
+        stencil[0] += rho
+        return rho * factors[:, None, None] * mixed(self._basis, z - self._u)
+
+    def _channels(self, image: ndarray) -> ndarray:
+        return image if len(image) == 1 else mixed(self._basis.T, image)
+
+
+def _ground(burst: Burst, grid: Grid, noise: float) -> tuple[ndarray, ndarray]:
+    """The bound and the local median. Where the reference has anything darker than that, the bound is far below."""
+    own = burst.only([burst.reference])
+    channels = own.planes if len(own.planes) == 1 else mixed(burst.basis.T, own.planes)
+    known = own.weights > 0 if burst.mosaic is None else own.weights * burst.mosaic > 0
+    values = np.where(known, channels[:, 0], np.inf)
+    down, across = (max(size // _BLOCK, 1) for size in burst.frame_shape)
+    rows, cols = burst.frame_shape[0] // down, burst.frame_shape[1] // across
+    blocks = values[:, : down * rows, : across * cols].reshape(-1, down, rows, across, cols).swapaxes(2, 3)
+    blocks = np.sort(blocks.reshape(-1, down, across, rows * cols))
+    medians = np.take_along_axis(blocks, np.isfinite(blocks).sum(-1, keepdims=True) // 2, -1)[..., 0]
+    with np.errstate(invalid="ignore"):
+        bounds = medians - _DEEPENING * np.maximum(medians - blocks[..., 0] - _NOISE_REACH * noise, 0) - 2 * noise
+    maps = zooming(1 / rows, 1 / cols) @ np.linalg.inv(grid.matrix @ own.warp.maps[0])
+    both = np.nan_to_num(np.array([bounds, medians], np.float32), nan=-1e3, posinf=0)
+    bound, median = resample(both, maps, grid.shape)
+    return bound, median
