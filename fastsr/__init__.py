@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from fastsr.errors import InputError
 
 if TYPE_CHECKING:
-    from fastsr.api import register, super_resolve
+    from fastsr.api import register, super_resolve, super_resolve_many
     from fastsr.bounds import cramer_rao_bound
     from fastsr.imaging import ImagingModel
     from fastsr.methods.registry import BTV, EM, GMRF, HMRF, LBMAP, MDL, Fuse
@@ -30,6 +30,7 @@ __all__ = [
     "register",
     "simulate",
     "super_resolve",
+    "super_resolve_many",
     "super_resolve_video",
 ]
 
@@ -43,6 +44,7 @@ _HOMES = {
     "register": "api",
     "simulate": "simulation",
     "super_resolve": "api",
+    "super_resolve_many": "api",
     "super_resolve_video": "pipeline.video",
 }
 

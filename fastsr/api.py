@@ -1,10 +1,14 @@
 """What users call."""
 
 import time
+from collections.abc import Iterable, Iterator, Sized
+from contextlib import closing
+from inspect import signature
 from typing import Any
 
 from numpy import ndarray
 
+from fastsr.errors import InputError
 from fastsr.io import Source, open_frames
 from fastsr.methods.registry import method_for
 from fastsr.pipeline.estimation import estimate_scene
@@ -14,6 +18,7 @@ from fastsr.pipeline.tiles.progress import Progress, reporting
 from fastsr.pipeline.tiles.workers import check_client, prepared_job
 from fastsr.result import Result
 from fastsr.scene.request import Request
+from fastsr.threads import mapped
 
 
 def super_resolve(
@@ -121,6 +126,42 @@ def super_resolve(
         "dtype": dtype,
     }
     return Result(image, job, diagnostics, settings, time.perf_counter() - started, canvas.path)
+
+
+def super_resolve_many(
+    bursts: Iterable[Source], scale: float | tuple[float, float] = 2, *, progress: Progress = False, **keywords: Any
+) -> Iterator[Result]:
+    """Yield a `Result` for each burst, in order, with a burst to a core.
+
+    Args:
+        bursts: Any iterable of what `super_resolve` takes as frames. It is read a few bursts ahead for each core.
+        progress: True for a bar, or a function of (bursts done, bursts in all). An iterator's total is 0.
+        keywords: Those of `super_resolve` but `out`, for every burst.
+
+    Raises:
+        InputError: When the turn of a burst that is refused comes. The message gives its index.
+    """
+    signature(super_resolve).bind(bursts, scale, **keywords)
+    if isinstance(bursts, str | bytes) or not isinstance(bursts, Iterable):
+        raise InputError(f"bursts: got a {type(bursts).__name__}; give a list with an array or a path for each burst")
+    if keywords.get("out") is not None:
+        raise InputError("out: every burst would be written to it; save each result instead")
+    total = len(bursts) if isinstance(bursts, Sized) else 0
+
+    def merged(numbered: tuple[int, Source]) -> Result:
+        try:
+            return super_resolve(numbered[1], scale, **keywords)
+        except InputError as error:
+            raise InputError(f"burst {numbered[0]}: {error}") from error
+
+    def results() -> Iterator[Result]:
+        solved = mapped(merged, enumerate(bursts), threaded=total != 1)
+        with reporting(progress, total, "burst") as advance, closing(solved):
+            for result in solved:
+                advance()
+                yield result
+
+    return results()
 
 
 def register(

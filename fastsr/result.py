@@ -1,5 +1,6 @@
 """What a call gives back: the image, and what was estimated on the way."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -7,6 +8,8 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr import limits
+from fastsr.errors import InputError
+from fastsr.explain.provenance import saved_metadata
 from fastsr.explain.record import Record
 from fastsr.io import Frames, Metadata, check_output, save_image, view_output
 from fastsr.io.depth import display_range, to_depth
@@ -20,7 +23,7 @@ class Result(Record):
         """Write the image in the format that the suffix names. Returns a note if its values are scaled to suit that."""
         note = check_output(path, self.image.shape, self.image.dtype, inputs=self.paths, overwrite=overwrite)
         widen = is_widened(path, self.scene.request.frames, self._job.dtype)
-        save_image(path, np.asarray(self), self.metadata, overwrite, widen)
+        save_image(path, np.asarray(self), saved_metadata(self, path), overwrite, widen)
         return note or (WIDENED if widen else None)
 
     def report(self, path: PathLike, overwrite: bool = False) -> None:
@@ -28,6 +31,17 @@ class Result(Record):
         from fastsr.explain.report import write_report
 
         write_report(self, path, overwrite)
+
+    def aligned(self) -> Iterator[ndarray]:
+        """Yield each used frame, warped to the reference's view and exposure, as floats. What it lacks is NaN."""
+        from fastsr.pipeline.aligned import aligned_frames
+
+        if isinstance(self.scene.request.frames, _Absent):
+            raise InputError("aligned: a pickled result does not keep its frames; call it before pickling")
+        return (
+            pixels[..., 0] if len(self.image.shape) == 2 else pixels
+            for pixels in aligned_frames(self._job, self._diagnostics)
+        )
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> ndarray:
         if not isinstance(self.image, ndarray):
@@ -69,6 +83,10 @@ class _Absent(Frames):
     def __init__(self, frames: Frames) -> None:
         super().__init__(frames.shape, frames.dtype, frames.has_channel_axis, "frames")
         self.names, self.paths, self.masters, self._metadata = frames.names, frames.paths, frames.masters, frames.meta
+        self._records = [
+            Metadata(fits=meta.fits, time=meta.time, picture_type=meta.picture_type)
+            for meta in map(frames.metadata, range(len(frames) if frames.paths else 0))
+        ]
 
     def metadata(self, k: int) -> Metadata:
-        return self._metadata
+        return self._records[k] if k and self._records else self._metadata

@@ -1,7 +1,7 @@
 """Sharing the cores by pieces of work, where the kernels do not share them by rows."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -13,12 +13,13 @@ T = TypeVar("T")
 _AHEAD = 4  # pieces in hand for each thread, which bounds the memory that results hold
 
 
-def mapped(work: Callable[[Piece], T], pieces: Sequence[Piece], threaded: bool = False) -> Generator[T, None, None]:
+def mapped(work: Callable[[Piece], T], pieces: Iterable[Piece], threaded: bool = False) -> Generator[T, None, None]:
     """The results of `work`, in order. Pieces get a thread each if `threaded`, or if the kernels are serial anyway.
 
     Closing the iterator stops the work.
     """
-    if len(pieces) < 2 or not may_start_threads() or (owns_the_cores() and not threaded):
+    is_alone = isinstance(pieces, Sized) and len(pieces) < 2
+    if is_alone or not may_start_threads() or (owns_the_cores() and not threaded):
         yield from map(work, pieces)
         return
     pool, running = ThreadPoolExecutor(thread_count(), "fastsr"), deque[Future[T]]()

@@ -76,7 +76,7 @@ def test_a_pages_examples_run(page, among_the_files):
             run_commands(code)
 
 
-@pytest.mark.parametrize("command", [cli.fastsr, cli.demo, cli.image, cli.video], ids=lambda command: command.name)
+@pytest.mark.parametrize("command", [cli.fastsr, *cli.fastsr.commands.values()], ids=lambda command: command.name)
 def test_the_helps_examples_run(command, among_the_files):
     run_commands(command.help)
 

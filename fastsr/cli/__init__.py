@@ -2,7 +2,9 @@
 
 import atexit
 import gc
+import shlex
 import signal
+import sys
 from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
@@ -13,7 +15,7 @@ from fastsr.cli import options
 from fastsr.cli.console import complain
 from fastsr.errors import InputError
 
-_REFUSED, _INTERRUPTED = 2, 130
+_IN_PART, _REFUSED, _INTERRUPTED = 1, 2, 130
 
 
 @click.group(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
@@ -55,7 +57,8 @@ def demo(**arguments: Any) -> None:
 @click.option("--scheduler", metavar="ADDRESS", help="Solve the tiles on this Dask cluster.")
 @click.option("--report", metavar="FILE.html", help="Also write a page that shows what was done.")
 @options.behaviour
-def image(**arguments: Any) -> None:
+@click.pass_obj
+def image(command: str | None, /, **arguments: Any) -> None:
     """Merge a burst, a stack or a video into one image.
 
     INPUT is a folder, a glob, several files, a stack or a video. What you leave out is estimated from the frames.
@@ -66,7 +69,27 @@ def image(**arguments: Any) -> None:
       fastsr image clip.mp4 -o plate.png --scale 4 --span 0:12 --roi 20,30,24,48
       fastsr image stack.tif -o sharp.tif --dtype float32 --report sharp.html
     """
-    _commands().image(**arguments)
+    _commands().image(command=command, **arguments)
+
+
+@fastsr.command()
+@click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
+@click.option("-o", "--output", required=True, metavar="FOLDER", help="Each image is named after its input.")
+@click.option("--format", "suffix", metavar="SUFFIX", help="png, tif, fits, ... [default: one that suits the input]")
+@options.solving
+@options.merging
+@options.behaviour
+def batch(**arguments: Any) -> int:
+    """Merge each of many bursts into an image of its own.
+
+    Each INPUT is one burst: a folder, a quoted glob, a stack or a video. If one fails, the rest go on.
+
+    \b
+    Example:
+      fastsr batch burst/ stack.tif -o sharp/ --scale 3
+    """
+    failed = _commands().batch(**arguments)
+    return _REFUSED if failed == len(arguments["inputs"]) else _IN_PART if failed else 0
 
 
 @fastsr.command()
@@ -107,8 +130,9 @@ def main() -> int:
 
 def run(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
+    command_line = shlex.join(["fastsr", *(sys.argv[1:] if arguments is None else arguments)])
     try:
-        return fastsr.main(arguments, "fastsr", standalone_mode=False) or 0
+        return fastsr.main(arguments, "fastsr", standalone_mode=False, obj=command_line) or 0
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "fastsr"
         complain(f"{error.format_message()} See '{command} --help'.")

@@ -1,8 +1,9 @@
 """What each command does. Every refusal comes before the work starts."""
 
 import math
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,19 @@ import numpy as np
 import fastsr
 from fastsr import limits
 from fastsr.cli.arrays import loaded
-from fastsr.cli.console import Console
+from fastsr.cli.batch import output_for, prepare_folder
+from fastsr.cli.console import Console, complain
 from fastsr.errors import InputError
 from fastsr.explain import summary
-from fastsr.io import check_output, check_video_output, from_shell, open_frames, save_image, write_video
+from fastsr.explain.provenance import saved_metadata
+from fastsr.io import Source, check_output, check_video_output, from_shell, open_frames, save_image, write_video
 from fastsr.io.commit import as_path
 from fastsr.io.formats import NUMPY, TIFF, ZARR, format_of, one_line
 from fastsr.io.output import WIDENED, is_widened
 from fastsr.io.timing import in_frames
 from fastsr.pipeline.tiles.canvas import output_dtype, output_shape
 from fastsr.scene.request import Request
+from fastsr.threads import mapped
 
 _LARGE = 256 << 20  # bytes; a smaller TIFF is written whole, since not every viewer opens a tiled BigTIFF
 _CONNECT_SECONDS = 10
@@ -45,20 +49,62 @@ def demo(output: str, overwrite: bool, as_json: bool, quiet: bool) -> None:
     )
 
 
-def image(
-    inputs: Sequence[str],
+def image(inputs: Sequence[str], output: str, as_json: bool, quiet: bool, **options: Any) -> None:
+    console = Console(as_json, quiet)
+    with console.announcing_compilation():
+        facts = _merge(from_shell(inputs), output, progress=console.shows_progress, **options)
+    height, width = facts["shape"][:2]
+    console.conclude(
+        facts,
+        [
+            *summary.lines(facts),
+            ("time", f"{facts['seconds']:.2f} s"),
+            ("output", f"{output} ({width} x {height} pixels, x{summary.factor(facts['scale'])})"),
+            ("report", facts["report"]),
+            ("note", facts["note"]),
+        ],
+    )
+
+
+def batch(inputs: Sequence[str], output: str, suffix: str | None, as_json: bool, quiet: bool, **options: Any) -> int:
+    """Returns how many bursts failed."""
+    console, outcomes = Console(as_json, quiet), []
+    prepare_folder(inputs, output, suffix)
+
+    def attempt(source: str) -> dict[str, Any]:
+        try:
+            return {"input": source, "error": None} | _merge(source, output_for(source, output, suffix), **options)
+        except Exception as error:  # whatever befalls one burst, the rest go on
+            return {"input": source, "error": str(error) if isinstance(error, InputError) else repr(error)}
+
+    with console.announcing_compilation(), closing(mapped(attempt, inputs, threaded=True)) as attempts:
+        for facts in attempts:
+            outcomes.append(facts)
+            if facts["error"]:
+                complain(f"{facts['input']}: {facts['error'].removeprefix(facts['input'] + ': ')}")
+            else:
+                made = f"{facts['output']} ({facts['used']} of {facts['frames']} frames)"
+                advice = facts["advice"] and facts["advice"]["message"]
+                console.say([("output", made), ("advice", advice), ("note", facts["note"])])
+    failed = sum(facts["error"] is not None for facts in outcomes)
+    done = f"{len(inputs) - failed} of {len(inputs)} merged"
+    console.conclude(outcomes, [("bursts", done), ("time", f"{console.seconds:.2f} s")])
+    return failed
+
+
+def _merge(
+    source: Source,
     output: str,
     span: slice | None,
-    scheduler: str | None,
-    report: str | None,
     overwrite: bool,
-    as_json: bool,
-    quiet: bool,
+    scheduler: str | None = None,
+    report: str | None = None,
+    command: str | None = None,
+    progress: bool = False,
     **options: Any,
-) -> None:
-    console = Console(as_json, quiet)
-    keywords, files = loaded(options)
-    source = from_shell(inputs)
+) -> dict[str, Any]:
+    """Write one burst's image, and return the facts of its summary."""
+    started, (keywords, files) = time.perf_counter(), loaded(options)
     span = in_frames(source, span)
     frames = open_frames(source, span, keywords.pop("channel_axis", None))
     # The frames are calibrated once, here, since that decides the output's type.
@@ -76,28 +122,19 @@ def image(
 
         check_report(report, overwrite)
 
-    with _client(scheduler) as client, console.announcing_compilation():
+    with _client(scheduler) as client:
         result = fastsr.super_resolve(
-            frames, out=out, overwrite=overwrite, client=client, progress=console.shows_progress, **keywords
+            frames, out=out, overwrite=overwrite, client=client, progress=progress, **keywords
         )
         if out is None:
-            save_image(output, result.image, result.metadata, overwrite, widen)
+            save_image(output, result.image, saved_metadata(result, output), overwrite, widen)
         if report:
-            write_report(result, report, overwrite, given=options | {"span": span}, files=files)
+            write_report(
+                result, report, overwrite, options | {"span": span, "command": command}, files, as_path(output)
+            )
 
-    facts = summary.facts(result) | {"dtype": dtype.name, "seconds": console.seconds}
-    facts |= {"output": output, "report": report, "note": note}
-    written = f"{output} ({shape[1]} x {shape[0]} pixels, x{summary.factor(result.scale)})"
-    console.conclude(
-        facts,
-        [
-            *summary.lines(facts),
-            ("time", f"{facts['seconds']:.2f} s"),
-            ("output", written),
-            ("report", report),
-            ("note", note),
-        ],
-    )
+    facts = summary.facts(result) | {"dtype": dtype.name, "seconds": time.perf_counter() - started}
+    return facts | {"output": output, "report": report, "note": note}
 
 
 def video(

@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
 
 import click
 
@@ -31,10 +30,13 @@ class Console:
     def seconds(self) -> float:
         return time.perf_counter() - self.started
 
-    def conclude(self, facts: dict[str, Any], lines: Iterable[tuple[str, str | None]]) -> None:
+    def conclude(self, facts: object, lines: Iterable[tuple[str, str | None]]) -> None:
         if self.as_json:
             click.echo(json.dumps(facts, indent=2))
-        elif not self.quiet:
+        self.say(lines)
+
+    def say(self, lines: Iterable[tuple[str, str | None]]) -> None:
+        if not self.as_json and not self.quiet:
             summary = "\n".join(f"{label:<8}{printable(text)}" for label, text in lines if text)
             encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
             click.echo(summary.encode(encoding, "backslashreplace").decode(encoding))

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 _UNITS = {"h": "hours", "m": "minutes", "s": "seconds"}
 _END = r"-?(?:\d+|(?=[\d.]+[hms])(?:\d{1,6}h)?(?:\d{1,6}m)?(?:(?:\d{0,9}\.)?\d{1,9}s)?)"

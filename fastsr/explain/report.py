@@ -15,6 +15,7 @@ from numpy import ndarray
 from fastsr.errors import InputError, printable
 from fastsr.explain import figures, summary
 from fastsr.explain.advice import coverage, sample_phases
+from fastsr.explain.provenance import decoders
 from fastsr.explain.record import Record, plain
 from fastsr.io import Frames, replacing
 from fastsr.io.depth import display_range, to_depth
@@ -38,17 +39,18 @@ def write_report(
     overwrite: bool = False,
     given: dict[str, Any] | None = None,
     files: Iterable[Path] = (),
+    output: Path | None = None,
 ) -> None:
-    """`given` are settings as the command line took them, and `files` are those that they name."""
+    """`given` are settings as the command line took them, `files` are those that they name, and `output` is its own."""
     check_report(path, overwrite)
     page = Template((resources("fastsr.explain") / "page.html").read_text("utf-8")).substitute(
         _views(result),
         title=_text(result.names[result.reference]),
         summary=_rows([*summary.lines(summary.facts(result)), ("time", f"{result.seconds:.2f} s")]),
         settings=_rows(_settings(result, given or {})),
-        hashes="".join(
-            f"<tr><td>{_text(name)}</td><td><code>{digest}</code></td></tr>" for name, digest in _hashes(result, files)
-        ),
+        hashes=_hash_rows(_hashes(result, files)),
+        output=_hash_rows(_output_hashes(result, output or result.path)),
+        video_columns="<th>Time, s</th><th>Type</th>" * _is_video(result),
     )
     with replacing(path, overwrite) as draft, writing(as_path(path)):
         draft.write_text(page, "utf-8")
@@ -60,6 +62,14 @@ def _text(value: object) -> str:
 
 def _rows(pairs: Iterable[tuple[str, object]]) -> str:
     return "".join(f'<tr class="{label}"><th>{label}</th><td>{_text(value)}</td></tr>' for label, value in pairs)
+
+
+def _hash_rows(pairs: Iterable[tuple[object, str]]) -> str:
+    return "".join(f"<tr><td>{_text(name)}</td><td><code>{digest}</code></td></tr>" for name, digest in pairs)
+
+
+def _is_video(result: Record) -> bool:
+    return result.scene.request.frames.meta.time is not None
 
 
 def _views(result: Record) -> dict[str, str]:
@@ -117,6 +127,9 @@ def _frame_rows(result: Record) -> Iterator[str]:
             shake = f'<img src="{figures.kernel_url(result.kernels[k])}" alt="Its path">' if shaken[k] else "none"
             values = [_bar(weights, k), _bar(result.sharpness, k), f"{gains[k]:.2f}"]
             cells = "".join(f"<td>{cell}</td>" for cell in [*values, "{:+.2f}, {:+.2f}".format(*shifts[k]), shake])
+        if _is_video(result):
+            meta = scene.request.frames.metadata(k)
+            cells = f"<td>{'' if meta.time is None else f'{meta.time:.3f}'}</td><td>{meta.picture_type}</td>{cells}"
         yield f"<tr><td>{k}</td><td>{_text(name)}{' (reference)' * (k == result.reference)}</td>{cells}</tr>"
 
 
@@ -126,7 +139,8 @@ def _bar(values: ndarray, k: int) -> str:
 
 def _settings(result: Record, given: dict[str, Any]) -> list[tuple[str, object]]:
     versions = ", ".join(f"{name} {version(name)}" for name in ("fastsr", "numba", "numpy", "scipy"))
-    settings = result.settings | {name: plain(value) for name, value in given.items() if value is not None}
+    settings = {"decoders": ", ".join(decoders(result)) or None} | result.settings
+    settings |= {name: plain(value) for name, value in given.items() if value is not None}
     return [("versions", versions), *((name, value) for name, value in settings.items() if value is not None)]
 
 
@@ -136,9 +150,22 @@ def _hashes(result: Record, files: Iterable[Path]) -> Iterator[tuple[object, str
     frames = result.scene.request.frames
     if len(result.paths) == len(frames.masters) or len(paths) < len(result.paths):
         yield f"The pixels, as {frames.shape} {frames.dtype}", _pixel_hash(frames)
-    for path in [*paths, *filter(Path.is_file, files)]:
-        with path.open("rb") as file:
-            yield path.name, hashlib.file_digest(file, "sha256").hexdigest()
+    yield from map(_file_hash, [*paths, *filter(Path.is_file, files)])
+
+
+def _output_hashes(result: Record, path: Path | None) -> Iterator[tuple[object, str]]:
+    if path and path.is_file():
+        yield _file_hash(path)
+        return
+    digest, image = hashlib.sha256(), result.image
+    for top in range(0, image.shape[0], _HASHED_ROWS):
+        digest.update(np.ascontiguousarray(image[top : top + _HASHED_ROWS]).data)
+    yield f"The pixels, as {tuple(image.shape)} {image.dtype}", digest.hexdigest()
+
+
+def _file_hash(path: Path) -> tuple[str, str]:
+    with path.open("rb") as file:
+        return path.name, hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _pixel_hash(frames: Frames) -> str:

@@ -41,13 +41,14 @@ VIDEO = Format(
     "video", "video", ".mp4 .m4v .mov .mkv .webm .avi .mpg .mpeg .ts .mts .m2ts .wmv .flv .3gp .ogv .mxf .dv .y4m .h264"
 )
 ZARR = Format("zarr", "zarrs", ".zarr", "dask", dtypes=None)
+FITS = Format("FITS", "fits", ".fits .fit .fts .fz .fits.gz .fit.gz", "astro", dtypes=None)
 TIFF = Format("TIFF", "tiff", ".tif .tiff .btf .tf8 .lsm .stk", dtypes=None)
 NUMPY = Format("NumPy", "npy", ".npy", dtypes=None)
 
 # Best first: of the files in a folder that share a stem, such as RAW + JPEG, only the best is used.
 FORMATS = (
     Format("camera RAW", "raw", ".dng .cr2 .cr3 .nef .nrw .arw .raf .orf .rw2 .pef .srw .3fr .iiq", "raw"),
-    Format("FITS", "fits", ".fits .fit .fts .fz .fits.gz .fit.gz", "astro", dtypes=None),
+    FITS,
     TIFF,
     NUMPY,
     ZARR,

@@ -1,6 +1,6 @@
 """What a file says about its pixels, and how that changes on the output's grid."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any
 
@@ -56,6 +56,8 @@ class Metadata:
     opacity: Opacity | None = None
     development: Development | None = None
     orientation: int = 1  # the EXIF one that put the pixels upright
+    time: float | None = field(default=None, compare=False)  # of a video's frame, in seconds
+    picture_type: str = field(default="", compare=False)  # how its codec made it: "I", "P" or "B"
 
     def rescaled(self, scale: tuple[float, float], origin: tuple[int, int] = (0, 0)) -> "Metadata":
         """The metadata of an output that enlarges the region starting at `origin` by `scale`."""

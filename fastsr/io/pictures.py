@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from fastsr import limits
-from fastsr.io import boxes, colour, exif, png
+from fastsr.io import boxes, colour, exif, jpeg, png
 from fastsr.io.alpha import join_alpha, opacity_of, split_alpha
 from fastsr.io.depth import to_depth
 from fastsr.io.formats import check_tail, format_in, format_of
@@ -28,7 +28,7 @@ _JFIF = b"JFIF\0\1\1"  # its unit comes next
 
 
 def read(path: Path, span: slice, alone: bool) -> Iterator[Frame]:
-    data = path.read_bytes()
+    data, large = jpeg.split_large(path, path.read_bytes())
     with _open(data) as image:
         limits.check_decodable(path, image.height, image.width, 4)
         _check_complete(image, data)
@@ -43,7 +43,10 @@ def read(path: Path, span: slice, alone: bool) -> Iterator[Frame]:
         poster = int(bool(image.info.get("default_image")))  # an animated PNG's stand-in for old viewers
         for k in range(poster, count)[span]:
             image.seek(k)
-            pixels, has_alpha = _decode(image) if bits <= 8 else _decode_deep(image, data, k, bits)
+            if large is None:
+                pixels, has_alpha = _decode(image) if bits <= 8 else _decode_deep(image, data, k, bits)
+            else:
+                pixels, has_alpha = large, False
             tags = exif.of_picture(image)
             pixels = upright(pixels, tags.get(exif.Tag.Orientation, 1))
             frame = Frame(pixels, _metadata(image, tags, stated), str(k) if count > 1 else "")

@@ -195,11 +195,17 @@ def test_an_absurd_header_is_refused(tmp_path, noise, refuses):
         open_frames(tmp_path)
 
 
-def test_pillows_smaller_limit_does_not_apply(tmp_path, noise, monkeypatch):
-    save_image(tmp_path / "a.jpg", noise(40, 40))
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+def test_pillows_smaller_limit_does_not_apply(tmp_path, load, refuses, monkeypatch, mode):
+    path = tmp_path / "a.jpg"
+    Image.fromarray(patches()).convert(mode).save(path, exif=camera_exif(6))
+    expected, meta = load(path), open_frames(path).meta
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
-    assert open_frames(tmp_path).shape == (1, 40, 40, 1)
-    assert Image.MAX_IMAGE_PIXELS == 100
+    assert np.abs(load(path).astype(int) - expected).max() <= 2
+    assert (open_frames(path).meta, Image.MAX_IMAGE_PIXELS) == (meta, 100)
+    path.write_bytes(path.read_bytes()[:-20])
+    with refuses("cut short"):
+        open_frames(path)
 
 
 @pytest.mark.parametrize("suffix", ["bmp", "tga", "pcx", "qoi"])

@@ -1,6 +1,7 @@
 """Decoded frames as upright, full-range arrays; a field at a time if they are interlaced."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import av
 import av.filter
 import numpy as np
+from av.video.frame import PictureType
 from av.video.reformatter import VideoReformatter
 
 from fastsr.io.alpha import split_alpha
@@ -18,6 +20,7 @@ from fastsr.io.video import colour
 from fastsr.io.video.decoding import Decoded, decode
 
 _BOTTOM_FIELD_FIRST = (3, 5)  # of FFmpeg's field orders
+_PICTURE_TYPES: dict[int, str] = {kind: kind.name for kind in PictureType if kind}
 _LAYOUTS = {1: ("gray", "gray16le"), 3: ("rgb24", "rgb48le"), 4: ("rgba", "rgba64le")}
 
 
@@ -29,7 +32,8 @@ def read(path: Path, span: slice, alone: bool) -> Iterator[Frame]:
             tags = colour.tags(decoded.frame, light_levels(path, decoded.frame))
             meta = Metadata(colour=tags, aspect=float(aspect) if aspect and aspect != 1 else None)
         pixels = _upright(_pixels(decoded, reformatter), matrix)
-        frame = Frame(pixels, meta, str(decoded.number))
+        own = replace(meta, time=float(decoded.time), picture_type=_PICTURE_TYPES.get(decoded.frame.pict_type, ""))
+        frame = Frame(pixels, own, str(decoded.number))
         frame = split_alpha(frame) if pixels.shape[2] == 4 else frame
         pixels = grey_if_colourless(frame.pixels[:, :])
         if not decoded.is_interlaced:
