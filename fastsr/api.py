@@ -11,9 +11,8 @@ from numpy import ndarray
 from fastsr.errors import InputError
 from fastsr.io import Source, open_frames
 from fastsr.methods.registry import method_for
-from fastsr.pipeline.estimation import estimate_scene
+from fastsr.pipeline.placement import place_frames
 from fastsr.pipeline.tiles.canvas import Canvas, check_apart, output_dtype
-from fastsr.pipeline.tiles.diagnostics import public_motion
 from fastsr.pipeline.tiles.progress import Progress, reporting
 from fastsr.pipeline.tiles.workers import check_client, prepared_job
 from fastsr.result import Result
@@ -183,4 +182,4 @@ def register(
     """
     opened = open_frames(frames, span, channel_axis)
     request = Request.checked(opened, reference=reference, motion=motion, levels=levels, mask=mask, cfa=cfa, roi=roi)
-    return public_motion(estimate_scene(request))
+    return place_frames(request)

@@ -17,7 +17,7 @@ def estimate_colour(bursts: list[Burst]) -> Colour:
     slopes = np.concatenate([_slopes(*_channels(burst)) for burst in bursts], 1)
     if slopes.size:
         squares = np.einsum("cp,cp->p", slopes, slopes) + 1e-30
-        slopes *= np.sqrt(np.minimum(_WILD * quantile(squares, 0.99) / squares, 1))
+        slopes *= np.sqrt(np.minimum(_WILD * quantile(squares, 0.99), squares) / squares)
     covariance = slopes @ slopes.T.astype(float) / max(slopes.shape[1], 1)
     basis = np.linalg.eigh(covariance + _LUMA_BIAS * (covariance.diagonal().mean() + 1e-20))[1].T[::-1]
     basis = basis * np.copysign(1, basis.sum(1, keepdims=True))

@@ -16,11 +16,10 @@ _STRIP = 1 << 16  # pixels read at once
 _MOST = 0.01  # share of the pixels, past which spikes are the scene's own pattern
 
 
-def fixed_spikes(request: Request, region: tuple[int, int, int, int], sensor: Sensor) -> ndarray:
-    """(D, 2) sensor positions, by row, that are spikes in nearly all of a few frames. Stars on a tripod are too."""
-    count, (top, left, height, width), step = len(request.frames), region, 2 if request.cfa else 1
-    probes = np.unique(np.linspace(0, count - 1, _PROBES).astype(int))
-    if count < 3:
+def find_spikes(request: Request, frames: ndarray, region: tuple[int, int, int, int], sensor: Sensor) -> ndarray:
+    """(D, 2) sensor positions, by row, that are spikes in nearly all of a few `frames`. Stars on a tripod are too."""
+    (top, left, height, width), step, probes = region, 2 if request.cfa else 1, _probes(frames)
+    if len(probes) < 3:
         return NO_DEFECTS
     rows = max(_STRIP // width, 16)
 
@@ -42,6 +41,10 @@ def confirmed_defects(spikes: ndarray, maps: ndarray) -> ndarray:
     """The spikes that cannot be points of the scene, since different points of it passed over them."""
     if not len(spikes):
         return spikes
-    seen = project(maps[np.unique(np.linspace(0, len(maps) - 1, _PROBES).astype(int))], spikes)
+    seen = project(_probes(maps), spikes)
     away = np.abs(seen - np.median(seen, 0)).max(-1) > 0.5
     return spikes[away.sum(0) >= 1 + len(seen) // 3] if len(seen) > 1 else NO_DEFECTS
+
+
+def _probes(per_frame: ndarray) -> ndarray:
+    return per_frame[np.linspace(0, len(per_frame) - 1, min(_PROBES, len(per_frame))).astype(int)]

@@ -1,13 +1,15 @@
 """One pass over the frames, in strips: a small picture of each, and the range of their values."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from numpy import ndarray
 
 from fastsr.errors import InputError
-from fastsr.estimate.defects import fixed_spikes
+from fastsr.estimate.defects import find_spikes
 from fastsr.estimate.pyramid import Level
+from fastsr.estimate.signal_range import Extremes, estimate_range
 from fastsr.model.burst import mixed
 from fastsr.model.filters import BELL, BOX, averaged
 from fastsr.model.geometry import shifting, zooming
@@ -22,68 +24,62 @@ _SHORTEST_SIDE = 48
 _STRIP = 1 << 18  # pixels read at once
 _LARGE = 1 << 20  # pixels of a frame, from which threads do not just queue for the interpreter
 _BRACKETED = 0.25  # of the contrast, between the frames' mean levels
-_PILE_UP = 5e-4  # share of the values at an extreme that shows clipping
 
 
-def read_overview(request: Request) -> tuple[Sensor, Level]:
+def read_overview(request: Request, frames: ndarray) -> tuple[Sensor, Level]:
+    """Of these frames. The level is in the sensor's units."""
     region, sensor = _surroundings(request), Sensor(*_rough_units(request))
     zero, rough = sensor.zero, sensor.unit
-    sensor = replace(sensor, defects=fixed_spikes(request, region, sensor))
-    level, extremes = _binned(request, region, sensor)
-
-    lows, highs, at_low, at_high, sizes = extremes.T
-    low, high, piled_up = lows.min(), highs.max(), max(_PILE_UP * sizes.sum(), 21)
-    if low > high:
+    sensor = replace(sensor, defects=find_spikes(request, frames, region, sensor))
+    level, extremes = _read_luma(request, frames, region, sensor)
+    if not level.weights.any():
         raise InputError("frames: every pixel is masked, transparent or NaN; give some valid pixels")
-    black = low if at_low[lows == low].sum() > piled_up else -np.inf
-    white = high if at_high[highs == high].sum() > piled_up else np.inf
-    if request.levels:
-        black, white = ((value - zero) / rough for value in request.levels)
 
-    dim, _, bright = _spread(level)
-    contrast = max(bright - dim, 0.01 * (high - low)) or 1.0
+    black, white = ((value - zero) / rough for value in request.levels) if request.levels else extremes.clipping()
+    contrast, (low, high) = estimate_range(level, extremes)
     if white < np.inf and np.ptp(level.values[:, ::4, ::4].mean((1, 2))) > _BRACKETED * contrast:
-        unclipped = _binned(request, region, replace(sensor, white=white))[0]
+        unclipped = _read_luma(request, frames, region, replace(sensor, white=white))[0]
         level = unclipped if unclipped.weights.any() else level
+    level.values.clip(low, high, out=level.values)
     level.values[:] *= np.float32(1 / contrast)
     black, white, low, high = (float(value / contrast) for value in (black, white, low, high))
     return Sensor(zero, float(rough * contrast), black, white, (low, high), sensor.defects), level
 
 
-def _binned(request: Request, region: tuple[int, int, int, int], sensor: Sensor) -> tuple[Level, ndarray]:
-    """The luma of every frame, halved until it is small; and the `extremes` of each piece read."""
-    (count, _, _, channels), (top, left, height, width) = request.frames.shape, region
+def _read_luma(
+    request: Request, frames: ndarray, region: tuple[int, int, int, int], sensor: Sensor
+) -> tuple[Level, Extremes]:
+    """Each frame's, halved until it is small."""
+    channels, (top, left, height, width) = request.frames.shape[3], region
     halvings = 0
     while (height * width) >> (2 * halvings) > _AREA and min(height, width) >> halvings >= 2 * _SHORTEST_SIDE:
         halvings += 1
     rows = max(_STRIP // width >> halvings, 1) << halvings
-    batch = max(_STRIP // (min(rows, height) * width), 1)
+    batch = max(_STRIP // (min(rows, height) * width * channels), 1)
 
-    def binned(first: int) -> tuple[tuple[ndarray, ndarray], list[tuple[float, ...]]]:
-        frames, strips, extremes = np.arange(first, min(first + batch, count)), [], []
+    def read(first: int) -> tuple[tuple[ndarray, ndarray], ndarray]:
+        some, strips, extremes = frames[first : first + batch], [], []
         for row in range(top, top + height, rows):
-            origins, shape = np.tile((row, left), (len(frames), 1)), (min(rows, top + height - row), width)
-            planes, weights, censored = read_planes(
-                request, frames, origins, shape, sensor, Photometry.equal(len(frames))
-            )
-            extremes.append(pixels.extremes(planes.reshape(channels, -1), weights.ravel()))
+            origins, shape = np.tile((row, left), (len(some), 1)), (min(rows, top + height - row), width)
+            planes, weights, censored = read_planes(request, some, origins, shape, sensor, Photometry.equal(len(some)))
+            by_frame = np.ascontiguousarray(planes.reshape(channels, len(some), -1).swapaxes(0, 1))
+            extremes.append(list(map(pixels.extremes, by_frame, weights.reshape(len(some), -1))))
             if censored and sensor.white < np.inf:
                 weights.flat[censored.samples] = 0
             strip = mixed(np.full((1, channels), 1 / channels), planes)[0] if channels > 1 else planes[0], weights
             for _ in range(halvings - 1):
                 strip = averaged(*strip, BOX, 2)
             strips.append(strip)
-        return averaged(*_joined(strips, 1), BELL, 2) if halvings else _joined(strips, 1), [*extremes]
+        return averaged(*_joined(strips, 1), BELL, 2) if halvings else _joined(strips, 1), np.array(extremes, float)
 
-    pieces = list(mapped(binned, range(0, count, batch), threaded=height * width >= _LARGE))
-    stacks, extremes = [stack for stack, _ in pieces], [row for _, each in pieces for row in each]
+    stacks, extremes = zip(*mapped(read, range(0, len(frames), batch), threaded=height * width >= _LARGE), strict=True)
     to_frame = shifting(np.array([top, left])) @ zooming(1 << halvings, 1 << halvings)
-    level = Level(*_joined(stacks, 0), np.tile(to_frame, (count, 1, 1)))
+    level = Level(*_joined(stacks, 0), np.tile(to_frame, (len(frames), 1, 1)))
     # A tent filter turns a mosaic into luma.
-    return level.smoothed() if request.cfa and not halvings else level, np.array(extremes, float)
+    return level.smoothed() if request.cfa and not halvings else level, Extremes(*np.concatenate(extremes, 1).T)
 
 
-def _joined(pairs: list[tuple[ndarray, ndarray]], axis: int) -> tuple[ndarray, ndarray]:
+def _joined(pairs: Sequence[tuple[ndarray, ndarray]], axis: int) -> tuple[ndarray, ndarray]:
     values, weights = zip(*pairs, strict=True)
     return pairs[0] if len(pairs) == 1 else (np.concatenate(values, axis), np.concatenate(weights, axis))
 
@@ -114,11 +110,3 @@ def _rough_units(request: Request) -> tuple[float, float]:
         return 0.0, 1.0
     zero, spread = np.median(values), np.median(np.abs(values))
     return float(zero) * (request.frames.dtype != np.float32), max(float(spread), 1.0)
-
-
-def _spread(level: Level) -> tuple[float, float, float]:
-    """The least, middle and greatest values, but for a few wild ones."""
-    step = level.values.size // 4000 | 1
-    some = np.sort(level.values.ravel()[::step][level.weights.ravel()[::step] > 0])
-    dim, middle, bright = some[[len(some) // 500, len(some) // 2, -1 - len(some) // 500]] if some.size else (0, 0, 0)
-    return float(dim), float(middle), float(bright)

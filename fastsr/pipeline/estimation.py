@@ -16,7 +16,6 @@ from fastsr.estimate.motion.registration import refine_registration, register
 from fastsr.estimate.motion.selection import select_frames
 from fastsr.estimate.noise import estimate_noise, single_frame_noise
 from fastsr.estimate.optics.blur import estimate_psf, estimate_transfer, pilot_edges
-from fastsr.estimate.overview import read_overview
 from fastsr.estimate.pilot import Pilot, solve_pilot
 from fastsr.estimate.pyramid import Level
 from fastsr.estimate.shake.pilot import solve_shaken_pilot
@@ -61,8 +60,7 @@ def estimate_scene(request: Request, deblurs: bool = True) -> Scene:
 
 def _first_estimates(request: Request) -> tuple[Scene, Level]:
     """From small pictures of the frames and from the reference alone."""
-    sensor, overview = read_overview(request)
-    selection, match = select_frames(request, overview)
+    sensor, selection, match = select_frames(request)
     windows, used = sample_windows(request, match.levels[0][[selection.reference]]), selection.used
     scene = Scene(
         request,

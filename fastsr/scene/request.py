@@ -34,6 +34,7 @@ class Request:
     transfer: str
     transients: str
     dropped: dict[int, str]  # the frames whose given motion is NaN
+    only: list[int] | None = None  # the frames to take, all of them, beside the reference; by default the best
     flaws: Flaws = NO_FLAWS  # not the caller's: every read of the frames depends on them
     best: int | None = None  # how many of the sharpest frames to use; the others join `dropped`
 

@@ -13,6 +13,8 @@ from fastsr_kernels.spline import confine, interpolate, locate
 DD, DR, RR, D, R, ONE, DE, RE, E, EE, LEVEL, ROW, COLUMN = range(13)
 SUMS = 13
 PARAMETERS = 10  # a homography's first eight entries, gain and offset
+CORRELATED = 8  # neighbouring residuals that err together
+_WILD = 0.03  # a squared slope or residual that is large for a scene whose contrast is 1
 
 
 @kernel
@@ -87,28 +89,38 @@ def _block_row(
 
 
 @kernel
-def normal_equations(sums: ndarray, to_unit: ndarray, out: ndarray, scatter: ndarray) -> None:
+def normal_equations(sums: ndarray, samples: int, to_unit: ndarray, out: ndarray, scatter: ndarray) -> None:
     """Add to `out` (N, 11, 11) the robust system [J e]' W [J e] for a small homography, gain and offset.
 
-    `sums` is (N, blocks, SUMS). Unit coordinates are `to_unit[:, 0] * template position + to_unit[:, 1]`.
-    Gain acts on each block's mean, where blur and noise do not bias it.
+    `sums` is (N, blocks, SUMS), of so many `samples` each.
+    Unit coordinates are `to_unit[:, 0] * template position + to_unit[:, 1]`.
+    Gain acts on each block's mean, where blur and noise do not bias it. Within a block of weights w, whose sum is n,
+    W = trust (within (diag(w) - w w' / n) + between w w' / n): generalised least squares for residuals that share
+    a random offset, the shading, and that grow with the slope, so that no lamp outweighs the scene.
     `scatter[k, 0] / scatter[k, 1]` becomes the residual's variance where it counts: at the textured blocks.
     """
     design, local = scratch((4, LANES)), scratch((4, 4))
     design[2, 9] = design[3, 10] = 1
     for k in range(len(sums)):
         system = scratch((PARAMETERS + 1, LANES))
-        least, typical_texture, typical_misfit = _typical(sums, k)
+        least, typical_texture, typical_misfit, shading = _typical(sums, k, samples)
         for b in range(sums.shape[1]):
             count = sums[k, b, ONE]
             if count < least:
                 continue
-            texture, error = (sums[k, b, DD] + sums[k, b, RR]) / count, sums[k, b, EE] / count
+            means = (sums[k, b, D] ** 2 + sums[k, b, R] ** 2) / count**2, (sums[k, b, E] / count) ** 2
+            texture = (sums[k, b, DD] + sums[k, b, RR]) / count - shading * means[0]
+            error = sums[k, b, EE] / count - shading * means[1]
+            within, between = 1 / (1 + (texture + error) / _WILD), (1 - shading) / (1 + (means[0] + means[1]) / _WILD)
+            entries = (DD, DR, D, DE, DR, RR, R, RE, D, R, ONE, E, DE, RE, E, EE)
+            for n in range(16):
+                shared = sums[k, b, entries[8 + n // 4]] * sums[k, b, entries[8 + n % 4]] / count
+                local[n // 4, n % 4] = within * (sums[k, b, entries[n]] - shared) + between * shared
             excess = error / (texture + typical_texture) / (4 * typical_misfit)
-            # The second factor mutes blocks whose only texture is noise.
-            trust = 1 / (1 + excess * excess) * (0.01 + texture**2 / (texture**2 + error**2 + 1e-30))
-            scatter[k, 0] += trust * count * texture * error
-            scatter[k, 1] += trust * count * texture
+            trust = 1 / (1 + excess * excess)
+            trust *= 0.01 + texture**2 / (texture**2 + error**2 + 1e-30)  # mutes blocks whose only texture is noise
+            scatter[k, 0] += trust * within * count * texture * error
+            scatter[k, 1] += trust * within * count * texture
             y = to_unit[0, 0] * sums[k, b, ROW] / count + to_unit[0, 1]
             x = to_unit[1, 0] * sums[k, b, COLUMN] / count + to_unit[1, 1]
             for axis in range(2):
@@ -120,30 +132,32 @@ def normal_equations(sums: ndarray, to_unit: ndarray, out: ndarray, scatter: nda
                 )
                 design[axis, 6], design[axis, 7] = -unit * own * y, -unit * own * x
             design[2, 8] = sums[k, b, LEVEL] / count
-            entries = (DD, DR, D, DE, DR, RR, R, RE, D, R, ONE, E, DE, RE, E, EE)
-            for n in range(16):
-                local[n // 4, n % 4] = trust * sums[k, b, entries[n]]
             for m in range(4):
                 for p in range(PARAMETERS + 1):
                     mixed = design[0, p] * local[0, m] + design[1, p] * local[1, m]
                     mixed += design[2, p] * local[2, m] + design[3, p] * local[3, m]
-                    store(system, (p, 0), load(system, (p, 0)) + mixed * load(design, (m, 0)))
+                    store(system, (p, 0), load(system, (p, 0)) + np.float32(trust) * mixed * load(design, (m, 0)))
         for p in range(PARAMETERS + 1):
             for q in range(PARAMETERS + 1):
                 out[k, p, q] += system[p, q]
 
 
 @helper
-def _typical(sums: ndarray, k: int) -> tuple[float, float, float]:
-    """The least weight of a block that counts, a quarter of the mean squared slope, and the usual squared misfit."""
+def _typical(sums: ndarray, k: int, samples: int) -> tuple[float, float, float, float]:
+    """The least weight of a block that counts, a quarter of the mean squared slope, the usual squared misfit, and the
+    share of a block's mean residual that is shading: more than its noise would give, as under a glow or a cloud."""
     slopes, counts = 1e-20, 1e-6
     for b in range(sums.shape[1]):
-        slopes, counts = slopes + sums[k, b, DD] + sums[k, b, RR], counts + sums[k, b, ONE]
-    least, floor, logs, shares = 0.1 * counts / sums.shape[1], 0.25 * slopes / counts, 0.0, 1e-20
+        slopes += min(sums[k, b, DD] + sums[k, b, RR], _WILD * sums[k, b, ONE])
+        counts += sums[k, b, ONE]
+    least, floor, logs, shares, offsets = 0.1 * counts / sums.shape[1], 0.25 * slopes / counts, 0.0, 1e-20, 0.0
     for b in range(sums.shape[1]):
         if sums[k, b, ONE] >= least:
             slopes = sums[k, b, DD] + sums[k, b, RR]
             padded = slopes + floor * sums[k, b, ONE]
             logs += slopes / padded * math.log(sums[k, b, EE] / padded + 1e-6)
+            offsets += slopes / padded * sums[k, b, E] ** 2 / (sums[k, b, ONE] * sums[k, b, EE] + 1e-30)
             shares += slopes / padded
-    return least, floor, math.exp(logs / shares)
+    offset = min(offsets / shares, 0.999)  # the share of the squared residuals that the blocks' means explain
+    shading = max(1 - CORRELATED / samples * (1 - offset) / (offset + 1e-30), 0.0)
+    return least, floor, math.exp(logs / shares) * (1 - shading * offset), shading

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from PIL import Image, ImageDraw
 from scipy import ndimage
 
 import fastsr
@@ -67,7 +68,7 @@ def test_the_simplest_sufficient_model_is_found(camera, model):
     burst = fastsr.simulate(photograph(256), 2, 10, noise=2, margin=40, **camera)
     result = fastsr.super_resolve(burst.frames)
     assert result.model == model
-    assert error(result.motion, burst.warp, burst.frames.shape[1:]) < 0.05
+    assert error(result.motion, burst.motion, burst.frames.shape[1:]) < 0.05
 
 
 def rolled(degrees, drift, side):
@@ -88,6 +89,68 @@ def test_frames_after_a_meridian_flip_are_found():
     motion = rolled(180 * (np.arange(9) > 5), random_shifts(9), 80)
     burst = fastsr.simulate(texture((192, 192)), 2, motion=motion, noise=1, margin=16)
     assert error(fastsr.register(burst.frames), motion, (80, 80)) < 0.1
+
+
+def star_frames(motion, count, side=96, seed=0):
+    """Noiseless, on a sky of 500, with about `count` stars in view. A few outshine all the others."""
+    rng = np.random.default_rng(seed)
+    places, fluxes = rng.uniform(-side / 2, 1.5 * side, (4 * count, 2)), 600 * (1 + rng.pareto(1, 4 * count))
+    seen = project(np.linalg.inv(motion), places)
+    return 500 + np.concatenate([points((side, side), each, fluxes, [(0, 0)], 0.9) for each in seen])
+
+
+@pytest.mark.parametrize("count", [12, 150])
+@pytest.mark.parametrize("degrees", [(0, 0, 0, 0, 0, 180.3, 180.3), (311, 97, 23, 0, 145, 202, 268)])
+def test_star_fields_are_found_at_any_rotation(degrees, count):
+    motion = rolled(degrees, random_shifts(7, 6), 96)
+    frames = np.random.default_rng(0).poisson(star_frames(motion, count))
+    assert error(fastsr.register(frames, reference=3, motion="affine"), motion, (96, 96)) < 0.3
+
+
+def test_stars_of_another_field_are_dropped():
+    frames = star_frames(shifting(SHIFTS), 60)
+    frames[[2, 9]] = star_frames(shifting(SHIFTS[:2]), 60, seed=1)
+    assert list(fastsr.super_resolve(np.random.default_rng(0).poisson(frames), 1).dropped) == [2, 9]
+
+
+def test_a_glow_that_is_fixed_to_the_sensor_does_not_hold_the_frames():
+    glow = 100 * np.exp(-((np.indices((80, 80)) - 35) ** 2).sum(0) / 2 / 25**2)
+    frames = noisy(0.3 * shifted(texture((192, 192))) + glow, 1)
+    assert error(fastsr.register(frames, motion="translation"), SHIFTS, (80, 80)) < 0.2
+
+
+def page(shape, seed=0):
+    """Lines of text, 12 pixels apart."""
+    rng, sheet = np.random.default_rng(seed), Image.new("L", shape[::-1], 220)
+    for row in range(0, shape[0], 12):
+        ImageDraw.Draw(sheet).text((0, row), "".join(rng.choice(list("abcdefghijklmnopqrstuvwxyz     "), 60)), 40)
+    return np.asarray(sheet, float)
+
+
+@pytest.mark.parametrize("rows", [4 * np.arange(9), np.array([3, 30, 9, 41, 16, 0, 27, 38, 5])])
+def test_text_is_never_aligned_a_line_off(rows):
+    frames = noisy(np.array([page((170, 140))[row : row + 120] for row in rows]), 2)
+    assert error(fastsr.register(frames, reference=4), np.outer(rows - rows[4], (1, 0)), (120, 140)) < 0.1
+
+
+def test_another_page_is_dropped_though_its_lines_match():
+    frames = noisy(np.array([page((130, 140), seed=int(k == 5))[k : k + 120] for k in range(7)]), 2)
+    assert np.isnan(fastsr.register(frames)[:, 0, 0]).tolist() == [k == 5 for k in range(7)]
+
+
+def test_a_fixed_sign_is_aligned_though_things_pass_behind_it():
+    frames = np.array([texture((64, 64), grain=1)] * 9)
+    for k, frame in enumerate(frames):
+        frame[:] = np.where((np.arange(64) - 5 * k) % 32 < 8, 250 * (k % 2), frame)
+        frame[14:50, 14:50] = texture((36, 36), seed=1, grain=0.7)
+    assert error(fastsr.register(noisy(frames, 2), motion="translation"), np.zeros((9, 2)), (64, 64)) < 0.5
+
+
+def test_sharp_and_shaken_frames_of_a_striped_scene_are_all_kept():
+    scene = 0.3 * texture((192, 192), grain=0.6) + 60 * np.sin(np.arange(192) / 5)
+    frames = shifted(scene)
+    frames[::3] = ndimage.uniform_filter(frames[::3], (0, 7, 7))
+    assert np.isfinite(fastsr.register(noisy(frames, 1), motion="translation")).all()
 
 
 def test_large_frames_are_registered_on_windows():
@@ -130,8 +193,22 @@ def test_a_bad_frame_is_dropped_and_named(intruder, place):
     assert psnr(result.image, truth) > psnr(bicubic(frames[result.reference], truth.shape), truth) + 3
 
 
-def test_a_long_clip_keeps_its_sharpest_frames():
-    burst = fastsr.simulate(photograph(96), 2, 130, noise=2, margin=8)
-    frames, soft = burst.frames.copy(), np.arange(2, 130, 5)
-    frames[soft] = ndimage.gaussian_filter(frames[soft], (0, 1, 1))
-    assert set(soft) <= set(fastsr.super_resolve(frames).dropped)
+def clouded(frames):
+    cover = texture(frames.shape[1:], grain=6) / 250
+    return frames * (1 - cover) + 250 * cover
+
+
+def blurred(frames):
+    return ndimage.gaussian_filter(frames, (0, 3, 3))
+
+
+def cut_off(frames):
+    return np.where(np.arange(frames.shape[2]) < 30, np.nan, frames)
+
+
+@pytest.mark.parametrize("spoiled", [clouded, blurred, cut_off])
+def test_the_reference_is_the_sound_frame_nearest_the_middle(spoiled):
+    frames = shifted(texture((192, 192), seed=1))
+    frames[5:7] = spoiled(frames[5:7])
+    assert fastsr.super_resolve(noisy(frames, 2), 1, method="fuse").reference == 7
+    assert fastsr.super_resolve(noisy(frames, 2), 1, method="fuse", reference=6).reference == 6

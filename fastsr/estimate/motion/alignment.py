@@ -21,7 +21,6 @@ FREE = {
 }
 # How far each parameter may plausibly lie from rest. It decides only what the frames leave open.
 _PLAUSIBLE = np.array([0.03, 0.03, 1, 0.03, 0.03, 1, 0.005, 0.005, 0.3, 1])
-_CORRELATED = 8  # neighbouring residuals that err together
 _SETTLED = 0.12  # template pixels
 _UNSPLINE = np.array([-1, 8, -1]) / 6  # undoes the blur of reading the template through a spline
 
@@ -62,6 +61,11 @@ class Comparison:
 
     def __getitem__(self, frames: Indices) -> "Comparison":
         return replace(self, level=self.level[frames], flow=self.flow[frames] if self.flow.size else NO_FLOW)
+
+    @property
+    def block(self) -> int:
+        """The side of the blocks that stand or fall together."""
+        return 8 if min(self.level.shape) >= 48 else 4
 
     def maps(self, alignment: Alignment) -> ndarray:
         """From the level's pixels to the template's."""
@@ -108,20 +112,20 @@ class Fit:
         self.from_unit = np.array([[self.radius, 0, row], [0, self.radius, column], [0, 0, 1]])
         system = np.zeros((len(alignment.maps), PARAMETERS + 1, PARAMETERS + 1))
         scatter = np.zeros((len(system), 2))
-        self.sums = [each.block_sums(alignment, 8 if min(each.level.shape) >= 48 else 4) for each in comparisons]
+        self.sums = [each.block_sums(alignment, each.block) for each in comparisons]
         for each, sums in zip(comparisons, self.sums, strict=True):
             to_unit = self.to_unit @ np.linalg.inv(each.to_template)
-            align.normal_equations(
-                sums.reshape(len(sums), -1, align.SUMS), to_unit[[[0, 0], [1, 1]], [[0, 2], [1, 2]]], system, scatter
-            )
+            blocks, axes = sums.reshape(len(sums), -1, align.SUMS), to_unit[[[0, 0], [1, 1]], [[0, 2], [1, 2]]]
+            align.normal_equations(blocks, each.block**2, axes, system, scatter)
 
         back = self.to_unit @ np.linalg.inv(alignment.maps) @ self.from_unit
         self.to_rest = np.zeros((len(system), PARAMETERS))
         self.to_rest[:, :8] = (back / back[:, 2:, 2:] - np.eye(3)).reshape(-1, 9)[:, :8]
-        self.variance = _CORRELATED * scatter[:, 0] / (scatter[:, 1] + 1e-30) + 1e-10
+        self.variance = align.CORRELATED * scatter[:, 0] / (scatter[:, 1] + 1e-30) + 1e-10
         precisions = self.variance[:, None] / _PLAUSIBLE**2
         self.hessian = system[:, :10, :10] + precisions[:, :, None] * np.eye(PARAMETERS)
-        self.gradient = system[:, :10, 10] + precisions * self.to_rest.clip(-3 * _PLAUSIBLE, 3 * _PLAUSIBLE)
+        # The prior has a Cauchy tail, so that it lets go of a frame that is plainly turned.
+        self.gradient = system[:, :10, 10] + precisions * self.to_rest / (1 + (self.to_rest / (3 * _PLAUSIBLE)) ** 2)
 
     def steps(self, model: str) -> ndarray:
         """The best update of each frame within `model`, which sends the other parameters to rest."""

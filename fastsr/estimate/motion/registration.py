@@ -19,7 +19,7 @@ def register(scene: Scene, match: Match) -> tuple[Motion, Photometry]:
     """One homography, gain and offset for each frame: on the overview's levels, then on the windows' own pixels."""
     if len(scene.used) == 1 or not match.has_features:
         still = Motion("translation", shifting(np.zeros((len(scene.used), 2))))
-        return scene.motion if scene.motion.model == "given" else still, scene.photometry
+        return scene.motion if scene.motion.model == "given" else still, composed(scene, match.alignment)[1]
     view, model, reference, alignment = scene.request.grid, fitted_model(scene), scene.reference, match.alignment
     for level in match.levels[-2::-1] or match.levels:
         alignment = refined([against_frame(level, reference, view)], alignment, view, model, rounds=6)

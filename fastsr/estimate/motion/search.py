@@ -1,116 +1,141 @@
-"""Finding each frame in the reference from no first guess, on a coarse level."""
+"""Finding each frame in the reference from no first guess, and knowing when that has failed."""
 
 import numpy as np
 from numpy import ndarray
 
-from fastsr.estimate.motion.alignment import Alignment, Comparison, against_frame, refined
+from fastsr.estimate.motion.agreement import Stage
+from fastsr.estimate.motion.alignment import Alignment, refined
+from fastsr.estimate.noise import spatial_noise
 from fastsr.estimate.pyramid import Level
-from fastsr.model.geometry import NO_FLOW, Grid, shifting
-from fastsr_kernels import sampling
+from fastsr.model.geometry import Grid, Indices
 
-MATCHED = 0.45  # correlation of slopes above which two pictures show the same scene
-_CERTAIN = 0.85
-_LEAST_OVERLAP = 0.15
-_ROLLS = np.radians(np.arange(15, 360, 15))
+# Of the way from the score that chance gives to a perfect one.
+_ALIGNED, _CERTAIN = 0.3, 0.8
+_BETTER = 0.9  # the share of an alignment's disagreement that another must stay under, to replace it
+_NOISE = 2  # sigmas, within which a slope or a difference may be noise
+_FLICKER = 0.2  # log gain, under which a difference in contrast may be the content's or the blur's
+_EXACT = 2e-3  # of the contrast: interpolation errs by this much, even where there is no noise
+_REST = np.eye(3)[None]
 
 
 class Search:
-    """Tries ever bolder starts on each frame until it matches, and keeps the best alignment and its score."""
+    """Each frame's best alignment, and whether that is better than chance.
 
-    def __init__(self, level: Level, reference: int, view: Grid, model: str) -> None:
-        self.reference, self.view = reference, view
-        self.comparison = against_frame(level, reference, view)
-        self.model = "translation" if model == "translation" else "affine"
-        count = len(level.values)
-        self.start = _moments_matched(level, reference)
-        self.alignment, self.scores = self.start[np.arange(count)], np.full(count, -1.0)
-        everyone = np.arange(count)
-        self._try(everyone, self.start.maps, jump=False)
-        self._try(everyone[self.scores < _CERTAIN], self.start.maps[self.scores < _CERTAIN], jump=True)
+    A start is refined by Gauss-Newton from its own level of the pyramid down to the judge: the level on which most
+    stands out from the noise. Finer levels are left to the caller. Frames that are in doubt get further starts.
+    """
 
-    def follow_neighbours(self) -> None:
-        """Drift and roll build up along a clip, so start each doubtful frame from the last one found before it."""
-        for outward in (range(self.reference + 1, len(self.scores)), range(self.reference - 1, -1, -1)):
-            found = self.reference
-            for k in outward:
-                if found != self.reference and self.scores[k] < min(_CERTAIN, self.scores[found] - 0.03):
-                    for jump in (False, True):
-                        self._try(np.array([k]), self.alignment.maps[[found]], jump)
-                if self.scores[k] < MATCHED and self.model == "affine" and (k - found) ** 2 <= 4:
-                    self._try(np.full(len(_ROLLS), k), self._rolled(), jump=True, at_least=0.7)
-                found = k if self.scores[k] >= MATCHED else found
+    def __init__(self, levels: list[Level], view: Grid, model: str, reference: int, start: ndarray = _REST) -> None:
+        self.finest, self.reference, self.view = levels[0], reference, view
+        self.model = "homography" if model in ("auto", "flow") else model
+        self.noise = _NOISE * max(spatial_noise(levels[0].values[reference], levels[0].weights[reference]), _EXACT)
+        stages = [Stage(level, reference, view, self.noise / 2**depth) for depth, level in enumerate(levels)]
+        self.judge = max(stages, key=lambda stage: stage.evidence)
+        self.depth = stages.index(self.judge)
+        self.stages, everyone = stages[self.depth :], slice(None)
 
-    def _rolled(self) -> ndarray:
-        turns, centre = shifting(np.zeros((len(_ROLLS), 2))), self.view.corners.mean(0)
-        turns[:, :2, :2] = np.transpose([[np.cos(_ROLLS), np.sin(_ROLLS)], [-np.sin(_ROLLS), np.cos(_ROLLS)]])
-        return shifting(centre) @ turns @ shifting(-centre)
+        self.alignment = self._refine(everyone, start, self.stages[1:] or self.stages)
+        self.scores = self.judge.scores(everyone, self.alignment.maps)
+        self.scores[reference] = 1
+        self.aligned = np.ones(len(self.scores), bool)
+        if (doubtful := np.flatnonzero(self._doubts())).size:
+            self._judge(doubtful)
+            self._resolve_doubts()
+        self.has_features = self.aligned.sum() > 1
+        if (lost := np.flatnonzero(~self.aligned)).size:
+            self._leave_at_rest(lost)
 
-    def _try(self, frames: ndarray, maps: ndarray, jump: bool, at_least: float = -1) -> None:
-        if not len(frames):
-            return
-        comparison = self.comparison[frames]
-        start = Alignment(maps, self.start.gains[frames], self.start.offsets[frames])
-        if jump:
-            shifts = _best_shifts(comparison, start) * comparison.level.pixel
-            start = Alignment(maps @ shifting(shifts), start.gains, start.offsets)
-        found = refined([comparison], start, self.view, self.model, rounds=8)
-        scores = _scores(comparison, found)
-        for n in np.argsort(scores):
-            if scores[n] > max(self.scores[frames[n]] + 0.02, at_least):
-                self.alignment[frames[[n]]], self.scores[frames[n]] = found[[n]], scores[n]
+    def _resolve_doubts(self) -> None:
+        """Moving things lower the scores gradually along a clip, and a wrong alignment does so at a stroke.
+
+        So a frame is searched for if it is lost, or does much worse than the next frame inward. It also starts from
+        that frame's alignment, since drift, roll and zoom build up.
+        """
+        searched, changed = np.zeros_like(self.aligned), np.ones_like(self.aligned)
+        while changed.any():
+            before, inward = self.scores.copy(), self._inward()
+            leads = changed[inward] & _is_better(before[inward], before)
+            if (frames := np.flatnonzero(self._doubts() & leads)).size:
+                self._try(frames, self.stages[-1].shifted(frames, self.alignment.maps[inward[frames]]), self.stages)
+            stands_out = ~self.aligned | (1 - self.scores > 2 * (1 - self.scores[inward]))
+            frames = np.flatnonzero(self._doubts() & stands_out & ~searched)
+            self._search(frames)
+            searched[frames], changed = True, self.scores > before
+
+    def _inward(self) -> ndarray:
+        """For each frame, the nearest aligned one on the way to the reference."""
+        frames, aligned = np.arange(len(self.aligned)), np.flatnonzero(self.aligned)
+        after, before = np.searchsorted(aligned, frames, "right"), np.searchsorted(aligned, frames) - 1
+        return aligned[np.where(frames < self.reference, after, before + (frames == self.reference))]
+
+    def _search(self, frames: ndarray) -> None:
+        """From where they are, from the best shift on each level, and from the best rotation."""
+        if frames.size and len(self.stages) > 1:
+            self._adopt(frames, self._refine(frames, self.alignment.maps[frames], [self.judge]))
+        for count in range(len(self.stages), 0, -1):
+            if (frames := frames[self._doubts()[frames]]).size:
+                self._try(frames, self.stages[count - 1].shifted(frames, _REST), self.stages[:count])
+        for count in range(len(self.stages), 0, -1):
+            if self.model != "translation" and (frames := frames[self._doubts()[frames]]).size:
+                self._try(frames, self.stages[count - 1].turned(frames), self.stages[:count])
+
+    def _doubts(self) -> ndarray:
+        return 1 - self.scores > (1 - _CERTAIN) * (1 - self.judge.periodicity)
+
+    def _judge(self, frames: ndarray) -> None:
+        """A frame is aligned if it beats chance on some level: the coarser ones are spared by blur and bending.
+
+        A pure grating or a lone star matches itself by chance, so a high score on the finest passes regardless.
+        """
+        self.aligned[frames] = False
+        for stage in self.stages:
+            if (frames := frames[~self.aligned[frames]]).size:
+                maps = self.alignment.maps[frames]
+                chances = stage.chances(frames, maps).clip(0, _CERTAIN if stage is self.judge else 1)
+                self.aligned[frames] = stage.scores(frames, maps) - chances > _ALIGNED * (1 - chances)
+
+    def _try(self, frames: ndarray, maps: ndarray, stages: list[Stage]) -> None:
+        """Those starts that already outdo the frame's alignment or, if it is lost, are not hopeless."""
+        bars = np.where(self.aligned[frames], stages[-1].scores(frames, self.alignment.maps[frames]), _ALIGNED / 2)
+        if (worth := stages[-1].scores(frames, maps) > bars).any():
+            self._adopt(frames[worth], self._refine(frames[worth], maps[worth], stages))
+
+    def _adopt(self, frames: ndarray, found: Alignment) -> None:
+        scores = self.judge.scores(frames, found.maps)
+        if (better := _is_better(scores, self.scores[frames])).any():
+            self.alignment[frames[better]], self.scores[frames[better]] = found[better], scores[better]
+            self._judge(frames[better])
+
+    def _refine(self, frames: Indices, maps: ndarray, stages: list[Stage]) -> Alignment:
+        coarsest = self.stages[-1]
+        alignment = _match_exposures(coarsest.comparison.level[frames], coarsest.warp(maps), maps)
+        for stage in stages[::-1]:
+            model = "affine" if stage is coarsest and self.model == "homography" else self.model
+            alignment = refined([stage.comparison[frames]], alignment, self.view, model, rounds=8)
+        return alignment
+
+    def _leave_at_rest(self, frames: ndarray) -> None:
+        """Where only noise and an offset tell a frame from the reference, it needs no aligning."""
+        own, reference = self.finest[frames], self.finest[[self.reference]]
+        shared = (own.weights > 0) & (reference.weights > 0)
+        differences, counts = (own.values - reference.values) * shared, np.maximum(shared.sum((1, 2)), 1)
+        offsets = differences.sum((1, 2)) / counts
+        self.aligned[frames] = np.square(differences).sum((1, 2)) / counts - offsets**2 <= self.noise**2
+        self.alignment[frames] = Alignment(_REST, np.ones(1), offsets)
 
 
-def _moments(values: ndarray, weights: ndarray) -> tuple[ndarray, ndarray]:
-    """Each image's weighted mean, and its values less that mean (zero where they have no weight)."""
-    means = (values * weights).sum((1, 2)) / (weights.sum((1, 2)) + 1e-20)
-    return means, (values - means[:, None, None]) * (weights > 0)
+def _is_better(scores: ndarray, others: ndarray) -> ndarray:
+    return 1 - scores < _BETTER * (1 - others)
 
 
-def _moments_matched(level: Level, reference: int) -> Alignment:
-    """No motion. Exposures that are far apart are brought near; a small difference may be the content's."""
-    shared = np.square(level.weights * level.weights[reference])  # squared, to silence clipped pixels
-    (means, own), (others, other) = (_moments(values, shared) for values in (level.values, level.values[reference]))
-    variances = [np.einsum("nij,nij,nij->n", centred, centred, shared) + 1e-18 for centred in (own, other)]
-    gains = np.clip(np.sqrt(variances[0] / variances[1]), 1 / 64, 64).astype(float)
-    gains[np.abs(np.log(gains)) < 0.2] = 1
-    return Alignment(shifting(np.zeros((len(gains), 2))), gains, means - gains * others)
-
-
-def _warped(comparison: Comparison, alignment: Alignment) -> tuple[ndarray, ndarray]:
-    """The template as each frame should see it, and where both are known."""
-    known = np.isfinite(comparison.template)
-    layers = np.concatenate([np.where(known, comparison.template, 0), known], dtype=np.float32)
-    out = np.empty((2, *comparison.level.values.shape), np.float32)
-    sampling.sample(layers, comparison.maps(alignment), NO_FLOW, comparison.border, out)
-    return out[0], (out[1] > 0.999) & (comparison.level.weights > 0)
-
-
-def _best_shifts(comparison: Comparison, alignment: Alignment) -> ndarray:
-    """Whole pixels, by correlation that is half whitened: full whitening locks on to noise in smooth scenes."""
-    warped, shared = _warped(comparison, alignment)
-    shape = np.array(comparison.level.shape)
-    window = np.sqrt(np.outer(np.hanning(shape[0] + 2)[1:-1], np.hanning(shape[1] + 2)[1:-1]), dtype=np.float32)
-    padded = tuple(int(size) for size in (shape * 3 // 2 + 7) // 8 * 8)
-    template, frames = (
-        np.fft.rfft2(_moments(values, weights)[1] * window, padded)
-        for values, weights in ((warped, shared), (comparison.level.values, comparison.level.weights))
-    )
-    cross = template * frames.conj()
-    surfaces = np.fft.irfft2(cross * (np.abs(cross) + 1e-20) ** -0.6, padded)
-    peaks = np.transpose(np.unravel_index(surfaces.reshape(len(surfaces), -1).argmax(1), padded))
-    return (peaks + np.array(padded) // 2) % padded - np.array(padded) // 2
-
-
-def _scores(comparison: Comparison, alignment: Alignment) -> ndarray:
-    """The correlation of slopes, discounted where the overlap is small or the map distorts."""
-    warped, shared = _warped(comparison, alignment)
-    sums = np.full((3, len(warped)), 1e-20)
-    for ahead, behind in ((np.s_[:, 1:], np.s_[:, :-1]), (np.s_[:, :, 1:], np.s_[:, :, :-1])):
-        both = shared[ahead] & shared[behind]
-        a, b = ((values[ahead] - values[behind]) * both for values in (warped, comparison.level.values))
-        sums += [np.einsum("nij,nij->n", *pair) for pair in ((a, b), (a, a), (b, b))]
-    possible = np.minimum(np.isfinite(comparison.template).sum(), (comparison.level.weights > 0).sum((1, 2)))
-    overlap = shared.sum((1, 2)) / np.maximum(possible, 1)
-    longest, shortest = np.linalg.svd(alignment.maps[:, :2, :2], compute_uv=False).T
-    sound = (overlap > _LEAST_OVERLAP) & (longest < 1.5 * shortest) & (longest < 4) & (shortest > 0.25)
-    return sound * sums[0] / np.sqrt(sums[1] * sums[2]) * np.minimum(0.7 + 0.6 * overlap, 1)
+def _match_exposures(frames: Level, warped: ndarray, maps: ndarray) -> Alignment:
+    """The gains and offsets that give the warped reference each frame's mean absolute slope and mean."""
+    weights = np.square(frames.weights) * np.isfinite(warped)  # squared, to silence clipped pixels
+    both = np.stack([frames.values, np.broadcast_to(np.where(np.isnan(warped), 0, warped), weights.shape)])
+    down = np.einsum("anij,nij->an", np.abs(np.diff(both, axis=2)), weights[:, 1:] * weights[:, :-1])
+    across = np.einsum("anij,nij->an", np.abs(np.diff(both, axis=3)), weights[..., 1:] * weights[..., :-1])
+    own, theirs = down + across + 1e-9
+    gains = (own / theirs).astype(float).clip(1 / 64, 64)
+    gains[np.abs(np.log(gains)) < _FLICKER] = 1
+    own, theirs = np.einsum("anij,nij->an", both, weights) / (weights.sum((1, 2)) + 1e-20)
+    return Alignment(np.broadcast_to(maps, (len(gains), 3, 3)), gains, own - gains * theirs)

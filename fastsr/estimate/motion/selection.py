@@ -1,24 +1,33 @@
 """Which frames take part, which of them is the reference, and roughly where the others lie."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy import ndarray
 
 from fastsr.errors import InputError
 from fastsr.estimate.motion.alignment import Alignment, at_rest
-from fastsr.estimate.motion.search import MATCHED, Search
-from fastsr.estimate.noise import spatial_noise
+from fastsr.estimate.motion.reference import sound_frames
+from fastsr.estimate.motion.search import Search
+from fastsr.estimate.overview import read_overview
 from fastsr.estimate.pyramid import Level
 from fastsr.estimate.ranks import quantile
-from fastsr.model.geometry import Grid, Warp, shifting
+from fastsr.model.geometry import Grid, Warp
 from fastsr.model.motion import Flow, Motion
+from fastsr.model.photometry import Sensor
 from fastsr.scene.request import Request
 from fastsr.scene.scene import Selection
 
-MOST_USED = 256  # frames, unless their motion is given
+_LEAST_USED, _MOST_USED, _PER_PIXEL = 100, 256, 16  # frames of a long clip, and its samples for each output pixel
 _COARSEST = 24  # pixels on the shorter side
-_CANDIDATES = 3  # for reference, before settling for the best of them
+_BLANK = 1e-6  # of the slope energy of a frame with detail
+_FADED = 0.1  # of the slope energy on the level that has most
+_UNALIGNED, _FEATURELESS, _EMPTY = (
+    "unrelated to the reference, or hardly overlapping it",
+    "blank",
+    "without a valid pixel",
+)
 
 
 @dataclass(frozen=True)
@@ -27,51 +36,123 @@ class Match:
 
     motion: Motion
     alignment: Alignment  # with the motion's maps, and rough gains and offsets
-    levels: list[Level]  # finest first
+    levels: list[Level]  # finest first; the alignment is as good as the last of them allows
     has_features: bool  # false if there is nothing to register on
+    merits: ndarray  # the slope energy that each frame shares with the reference, over the reference's own
 
 
-def select_frames(request: Request, overview: Level) -> tuple[Selection, Match]:
+def most_used(request: Request) -> int:
+    """More frames than this add too little for their time, unless their motion is given."""
+    enough = min(max(int(_PER_PIXEL * request.grid.zoom**2), _LEAST_USED), _MOST_USED)
+    return enough if isinstance(request.motion, str) else len(request.frames)
+
+
+def spare_frames(selection: Selection) -> list[int]:
+    """Those that were left out though nothing is wrong with them."""
+    return [k for k, reason in selection.dropped.items() if reason not in (_UNALIGNED, _FEATURELESS, _EMPTY)]
+
+
+def select_frames(request: Request) -> tuple[Sensor, Selection, Match]:
+    """A long clip is screened in batches for its best frames, so that memory follows the frames that are used."""
+    if request.only is not None:
+        return _align(request, request.only)
+    frames = [k for k in _by_nearness(request, np.arange(len(request.frames))) if k not in request.dropped]
+    enough, dropped = most_used(request), dict(request.dropped)
+    _check_usable(request, frames, dropped)
+    if len(frames) > enough:
+        merits: dict[int, float] = {}
+        for first in range(0, len(frames), enough):
+            selection, match = _align(request, frames[first : first + enough])[1:]
+            reference = int(selection.used[selection.reference])
+            request = replace(request, reference=reference)
+            merits |= dict(zip(selection.used.tolist(), match.merits, strict=True)) | {reference: np.inf}
+            dropped |= selection.dropped
+        frames = sorted(merits, key=lambda k: -merits[k])
+        dropped |= dict.fromkeys(frames[enough:], "not needed: enough sharper frames were found")
+    sensor, selection, match = _align(request, frames[:enough])
+    return sensor, replace(selection, dropped=dict(sorted((dropped | selection.dropped).items()))), match
+
+
+def _align(request: Request, among: list[int]) -> tuple[Sensor, Selection, Match]:
+    """These frames, and any reference that was named."""
+    frames = np.array(sorted({*among, among[0] if request.reference is None else request.reference}))
+    sensor, overview = read_overview(request, frames)
     levels = overview.pyramid(_COARSEST)
-    count = len(levels[0].values)
-    wanted = count // 2 if request.reference is None else request.reference
-    by_nearness = sorted(range(count), key=lambda k: abs(k - wanted))
-    dropped = _empty_frames(levels[-1]) | request.dropped
-    if isinstance(request.motion, str):
-        dropped |= _duplicates(levels[0], [k for k in by_nearness if k not in dropped])
-    if request.reference in dropped:
-        raise InputError(f"reference: frame {wanted} is {dropped[wanted]}; choose another, or leave the choice open")
-    sound = np.array([k for k in range(count) if k not in dropped])
-    if not sound.size:
-        raise InputError(f"frames: none can be used; frame {wanted}, for one, is {dropped[wanted]}")
-    candidates = np.searchsorted(sound, [k for k in by_nearness if k not in dropped]).tolist()
-    levels = [level[sound] for level in levels] if dropped else levels
+    dropped = _empty_frames(levels[-1], frames)
+    if isinstance(request.motion, str) and request.only is None:
+        dropped |= _duplicates(overview, frames, [k for k in _by_nearness(request, frames) if k not in dropped])
+    if dropped:
+        usable = ~np.isin(frames, list(dropped))
+        frames, levels = frames[usable], [level[usable] for level in levels]
+    _check_usable(request, frames.tolist(), dropped)
+    candidates = np.searchsorted(frames, _by_nearness(request, frames))
 
     if isinstance(request.motion, Warp):
-        maps, flow = request.motion.maps[sound], request.motion.flow
-        given = Motion("given", maps, Flow(flow[sound], Grid((0, 0), (1, 1), flow.shape[2:])) if flow.size else None)
-        still = (
-            n for n in candidates if np.allclose(maps[n], np.eye(3)) and not (given.flow and given.flow.values[n].any())
-        )
-        reference = candidates[0] if request.reference is not None else next(still, candidates[0])
-        return Selection(sound, reference, dropped), Match(given, at_rest(maps), levels, has_features=True)
+        reference, match = _given_match(request.motion[frames], levels, candidates, request.reference is not None)
+        return sensor, Selection(frames, reference, dropped), match
 
     levels = _with_features(levels, candidates[0])
-    search = _best_search(request, levels[-1], candidates[: _CANDIDATES if request.reference is None else 1])
-    reference, alignment, kept = search.reference, search.alignment, search.scores >= MATCHED
-    has_features = kept.sum() > 1
-    if not kept.all():
-        still = ~kept & _same_but_for_noise(levels[0], reference)
-        alignment[still], kept = at_rest(shifting(np.zeros((still.sum(), 2)))), kept | still
-        kept[reference] = True
-    dropped |= dict.fromkeys(sound[~kept].tolist(), "unrelated to the reference, or hardly overlapping it")
-    spare = _spare(request, levels[0], search.scores * kept, reference)
-    dropped |= dict.fromkeys(sound[spare & kept].tolist(), "not needed: enough sharper frames were found")
-    kept &= ~spare
-    levels = levels if kept.all() else [level[kept] for level in levels]
-    dropped = dict(sorted(dropped.items()))
-    match = Match(Motion(request.motion, alignment.maps[kept]), alignment[kept], levels, bool(has_features))
-    return Selection(sound[kept], int(kept[:reference].sum()), dropped), match
+    sharpness = _slope_energy(_without_lamps(levels[min(1, len(levels) - 1)]))
+    search = _search(request, levels, candidates, sharpness)
+    kept = search.aligned
+    dropped |= dict.fromkeys(frames[~kept].tolist(), _UNALIGNED)
+    merits = sharpness * search.scores.clip(0) ** 2 / (sharpness[search.reference] + 1e-20)
+    alignment, levels = (
+        search.alignment[kept],
+        [each if kept.all() else each[kept] for each in levels[: search.depth + 2]],
+    )
+    match = Match(Motion(request.motion, alignment.maps), alignment, levels, search.has_features, merits[kept])
+    return sensor, Selection(frames[kept], int(kept[: search.reference].sum()), dropped), match
+
+
+def _wanted(request: Request) -> int:
+    return len(request.frames) // 2 if request.reference is None else request.reference
+
+
+def _by_nearness(request: Request, frames: ndarray) -> list[int]:
+    return frames[np.argsort(np.abs(frames - _wanted(request)), kind="stable")].tolist()
+
+
+def _check_usable(request: Request, frames: list[int], dropped: dict[int, str]) -> None:
+    if request.reference in dropped:
+        wanted = _wanted(request)
+        raise InputError(f"reference: frame {wanted} is {dropped[wanted]}; choose another, or leave the choice open")
+    if not frames:
+        one = _by_nearness(request, np.array(list(dropped)))[0]
+        raise InputError(f"frames: none can be used; frame {one}, for one, is {dropped[one]}")
+
+
+def _given_match(warp: Warp, levels: list[Level], candidates: ndarray, is_named: bool) -> tuple[int, Match]:
+    """The reference is the frame at rest, unless one was named."""
+    flow = Flow(warp.flow, Grid((0, 0), (1, 1), warp.flow.shape[2:])) if warp.flow.size else None
+    still = (n for n in candidates if np.allclose(warp.maps[n], np.eye(3)) and not (flow and flow.values[n].any()))
+    match = Match(Motion("given", warp.maps, flow), at_rest(warp.maps), levels, True, np.ones(len(warp.maps)))
+    return int(candidates[0] if is_named else next(still, candidates[0])), match
+
+
+def _search(request: Request, levels: list[Level], candidates: ndarray, sharpness: ndarray) -> Search:
+    """Around the named reference, or else the first sound one of the `candidates`."""
+    around = partial(Search, levels, request.grid, str(request.motion))
+    search, count = around(int(candidates[0])), len(candidates)
+    if request.reference is not None:
+        return search
+    for other in count // 4, 3 * count // 4:  # in case the middle of the burst is unlike the rest
+        if 2 * search.aligned.sum() <= count and not search.aligned[other]:
+            rival = around(other)
+            search = rival if rival.aligned.sum() >= 2 * search.aligned.sum() else search
+    kept, sound = search.aligned, search.aligned.copy()
+    sound[kept] = sound_frames(
+        _without_lamps(levels[-1][kept]), search.alignment.maps[kept], sharpness[kept], request.grid
+    )
+    best = int(next(iter(candidates[sound[candidates]]), search.reference))
+    maps = search.alignment.maps
+    return search if best == search.reference else around(best, np.linalg.inv(maps[best]) @ maps)
+
+
+def _without_lamps(level: Level) -> Level:
+    """Clipped to within the contrast of the median, so that the brightest spot does not speak for a whole frame."""
+    middle = quantile(level.values[:, ::3, ::3])
+    return replace(level, values=level.values.clip(middle - 1, middle + 1))
 
 
 def _slope_energy(level: Level) -> ndarray:
@@ -82,54 +163,21 @@ def _slope_energy(level: Level) -> ndarray:
     return (np.einsum("nij,nij->n", down, down) + np.einsum("nij,nij->n", across, across)) / (known.sum((1, 2)) + 1e-9)
 
 
-def _empty_frames(level: Level) -> dict[int, str]:
+def _empty_frames(level: Level, frames: ndarray) -> dict[int, str]:
     energy, has_pixels = _slope_energy(level), level.weights.any((1, 2))
-    blank = energy < 1e-6 * quantile(energy, 0.75) - 1e-14
-    reasons = dict.fromkeys(np.flatnonzero(blank).tolist(), "blank")
-    return reasons | dict.fromkeys(np.flatnonzero(~has_pixels).tolist(), "without a valid pixel")
+    reasons = dict.fromkeys(frames[energy < _BLANK * quantile(energy, 0.75) - 1e-14].tolist(), _FEATURELESS)
+    return reasons | dict.fromkeys(frames[~has_pixels].tolist(), _EMPTY)
 
 
-def _duplicates(level: Level, frames: list[int]) -> dict[int, str]:
+def _duplicates(level: Level, frames: ndarray, in_order: list[int]) -> dict[int, str]:
     """Exact copies repeat their noise, and so would pass for certainty."""
+    hashes = {k: hash(values.tobytes()) for k, values in zip(frames.tolist(), level.values, strict=True)}
     firsts: dict[int, int] = {}
-    originals = {k: firsts.setdefault(hash(level.values[k].tobytes()), k) for k in frames}
+    originals = {k: firsts.setdefault(hashes[k], k) for k in in_order}
     return {k: f"a duplicate of frame {original}" for k, original in originals.items() if original != k}
 
 
 def _with_features(levels: list[Level], reference: int) -> list[Level]:
     """Without the coarse levels on which a fine pattern has been smoothed away."""
     energies = np.array([_slope_energy(level[[reference]])[0] * level.pixel**2 for level in levels])
-    return levels[: np.flatnonzero(energies >= 0.1 * energies.max())[-1] + 1]
-
-
-def _best_search(request: Request, level: Level, candidates: list[int]) -> Search:
-    """Around the first candidate that its neighbours in time resemble."""
-    assert isinstance(request.motion, str)
-    searches = []
-    for reference in candidates:
-        search = Search(level, reference, request.grid, request.motion)
-        searches.append(search)
-        if (search.scores[max(reference - 2, 0) : reference + 3] >= MATCHED).sum() > 1:
-            break
-    best = max(searches, key=lambda each: max((each.scores >= MATCHED).sum(), 1))
-    best.follow_neighbours()
-    return best
-
-
-def _same_but_for_noise(level: Level, reference: int) -> ndarray:
-    shared = (level.weights > 0) & (level.weights[reference] > 0)
-    difference = (level.values - level.values[reference]) * shared
-    noise = spatial_noise(level.values[reference], level.weights[reference])
-    return (difference**2).sum((1, 2)) <= (16 * noise**2 + 1e-12) * shared.sum((1, 2))
-
-
-def _spare(request: Request, level: Level, scores: ndarray, reference: int) -> ndarray:
-    """The frames of a long clip that are not worth their time: the least sharp and least like the reference."""
-    rows, cols = request.grid.scale
-    enough = int(np.clip(16 * rows * cols, 100, MOST_USED))
-    spare = np.zeros(len(scores), bool)
-    if len(scores) > enough:
-        merit = np.sqrt(_slope_energy(level.smoothed())) * np.maximum(scores, 0) ** 4
-        merit[reference] = np.inf
-        spare[np.argsort(-merit)[enough:]] = True
-    return spare
+    return levels[: np.flatnonzero(energies >= _FADED * energies.max())[-1] + 1]

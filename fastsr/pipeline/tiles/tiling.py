@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from numpy import ndarray
 
-from fastsr.estimate.motion.selection import MOST_USED
+from fastsr.estimate.motion.selection import most_used
 from fastsr.model.geometry import Grid
 from fastsr.scene.request import Request
 from fastsr.scene.scene import Scene
@@ -86,7 +86,7 @@ def halo_for(scene: Scene) -> int:
 def _side(request: Request) -> int:
     """Smaller for many frames or channels. It ignores the machine, so that every machine gives the same pixels."""
     count, _, _, channels = request.frames.shape
-    used = min(count, MOST_USED) if isinstance(request.motion, str) else count
+    used = min(count, most_used(request))
     floats = 40 + 12 * request.channels + used * (2 * channels + 8) / (request.grid.scale[0] * request.grid.scale[1])
     return min(max(int((_WORKING_FLOATS / floats) ** 0.5), _LEAST_SIDE), SIDE)
 
