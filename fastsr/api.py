@@ -11,6 +11,7 @@ from numpy import ndarray
 from fastsr.errors import InputError
 from fastsr.io import Source, open_frames
 from fastsr.methods.registry import method_for
+from fastsr.pipeline.georeferenced import with_stated_placement
 from fastsr.pipeline.placement import place_frames
 from fastsr.pipeline.tiles.canvas import Canvas, check_apart, output_dtype
 from fastsr.pipeline.tiles.progress import Progress, reporting
@@ -114,7 +115,7 @@ def super_resolve(
     check_apart(frames, out)
     canvas = Canvas(request, output_dtype(request, dtype, out), out, overwrite)
     with reporting(progress, canvas.tile_count, "tile") as advance:
-        job = prepared_job(request, solver, canvas.dtype)
+        job = prepared_job(with_stated_placement(request), solver, canvas.dtype)
         image, diagnostics = canvas.filled(job, client, advance)
     settings = {
         "scale": scale,
@@ -182,4 +183,4 @@ def register(
     """
     opened = open_frames(frames, span, channel_axis)
     request = Request.checked(opened, reference=reference, motion=motion, levels=levels, mask=mask, cfa=cfa, roi=roi)
-    return place_frames(request)
+    return place_frames(with_stated_placement(request))

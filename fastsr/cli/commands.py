@@ -109,7 +109,8 @@ def _merge(
     frames = open_frames(source, span, keywords.pop("channel_axis", None))
     # The frames are calibrated once, here, since that decides the output's type.
     calibration = {name: keywords.pop(name) for name in ("dark", "flat", "develop", "levels") if name in keywords}
-    request = Request.checked(frames, options["scale"], cfa=options["cfa"], roi=options["roi"], **calibration)
+    view = {name: keywords[name] for name in ("scale", "cfa", "roi", "reference", "motion") if name in keywords}
+    request = Request.checked(frames, **view, **calibration)
     frames, keywords["levels"] = request.frames, request.levels if "levels" in calibration else None
     shape, dtype, sources = output_shape(request), output_dtype(request, options["dtype"]), (*frames.paths, *files)
     note = check_output(output, shape, dtype, inputs=sources, overwrite=overwrite)

@@ -12,7 +12,7 @@ from fastsr.estimate.pyramid import Level
 from fastsr.estimate.signal_range import Extremes, estimate_range
 from fastsr.model.burst import mixed
 from fastsr.model.filters import BELL, BOX, averaged
-from fastsr.model.geometry import shifting, zooming
+from fastsr.model.geometry import Warp, project, shifting, zooming
 from fastsr.model.photometry import Photometry, Sensor
 from fastsr.scene.reader import read_planes
 from fastsr.scene.request import Request
@@ -87,6 +87,10 @@ def _joined(pairs: Sequence[tuple[ndarray, ndarray]], axis: int) -> tuple[ndarra
 def _surroundings(request: Request) -> tuple[int, int, int, int]:
     """The region, and enough around it to find it again in frames that moved."""
     top, left, height, width = request.region
+    if isinstance(request.motion, Warp):  # it says where each frame shows the region
+        seen = project(np.linalg.inv(request.motion.maps), request.grid.corners).reshape(-1, 2)
+        low, high = np.clip([seen.min(0), seen.max(0)], 0, request.frames.shape[1:3]).round().astype(int)
+        (top, left), (height, width) = low.tolist(), (high - low).tolist()
     margin = int(np.clip(max(height, width) // 2, 64, 512))
     bottom, right = (
         min(top + height + margin, request.frames.shape[1]),

@@ -71,8 +71,8 @@ class Record:
 
     @property
     def model(self) -> str:
-        """Of the motion: "translation", "affine", "homography", "flow" or "given"."""
-        return self.scene.motion.model
+        """Of the motion: "translation", "affine", "homography", "flow", "given" or "placed"."""
+        return "placed" if self.scene.request.is_placed else self.scene.motion.model
 
     @cached_property
     def motion(self) -> ndarray:

@@ -57,15 +57,18 @@ def rescale_fits(cards: FitsCards, scale: tuple[float, float], origin: tuple[int
     )
 
 
+def raster_origin(tags: GeoTags) -> float:
+    """Raster coordinates count from the first pixel's corner, 0, or from its centre, 0.5."""
+    keys = {key: value for key, _, _, value in np.reshape(dict(tags).get(GEO_KEYS, ()), (-1, 4))}
+    return 0.5 if keys.get(_RASTER_TYPE_KEY) == _PIXEL_IS_POINT else 0.0
+
+
 def rescale_geotiff(tags: GeoTags, scale: tuple[float, float], origin: tuple[int, int]) -> GeoTags:
     """Rescale a GeoTIFF's pixel size, tie points, matrix and rational polynomial camera."""
     if not tags:
         return tags
-    found = dict(tags)
     zoom, start = np.array(scale[::-1], float), np.array(origin[::-1], float)
-    keys = {key: value for key, _, _, value in np.reshape(found.get(GEO_KEYS, ()), (-1, 4))}
-    # Raster coordinates count from the first pixel's corner, or from its centre.
-    to_corner = 0.5 if keys.get(_RASTER_TYPE_KEY) == _PIXEL_IS_POINT else 0.0
+    to_corner = raster_origin(tags)
     shift = (to_corner - start) * zoom - to_corner
 
     def rescale(code: int, value: Any) -> Any:

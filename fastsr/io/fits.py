@@ -39,14 +39,14 @@ _warning_filters = threading.Lock()
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     """astropy warns of every nonstandard card. It also warns of truncation, which is an error further on."""
     with _warning_filters, warnings.catch_warnings(action="ignore", category=AstropyWarning):
         yield
 
 
 def read(path: Path, span: slice, alone: bool) -> Iterator[Frame]:
-    with _quietly(), path.open("rb") as file, fits.open(file, do_not_scale_image_data=True, memmap=False) as hdus:
+    with quietly(), path.open("rb") as file, fits.open(file, do_not_scale_image_data=True, memmap=False) as hdus:
         images = _pictures(path, hdus, alone)
         masks = {hdu.ver: hdu for hdu in hdus if hdu.name == "MASK" and hdu.header["BITPIX"] == 8}  # as in CCDData
         frames: list[tuple[Any, Any, Any, str, int, Metadata]] = []
@@ -195,7 +195,7 @@ def _without_tables(cards: FitsCards) -> FitsCards:
 def write(path: Path, image: np.ndarray, meta: Metadata) -> None:
     image = image[..., 0] if image.shape[2:] == (1,) else image
     image = image.astype(np.float32) if image.dtype == np.float16 else image
-    with _quietly():
+    with quietly():
         header = fits.Header(meta.fits)
         if opacity := opacity_of(image.shape, meta):
             image = _blanked(image, opacity.values[:, :][..., 0] <= OPAQUE // 2, header)

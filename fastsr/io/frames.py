@@ -11,7 +11,7 @@ from fastsr import limits
 from fastsr.errors import InputError
 from fastsr.io.axes import stack_axes, stated_axes
 from fastsr.io.metadata import Metadata
-from fastsr.io.pixels import ALL, Frame, fetch
+from fastsr.io.pixels import ALL, Frame, fetch, padded
 
 _NO_METADATA = Metadata()
 
@@ -21,6 +21,7 @@ class Frames:
 
     paths: tuple[Path, ...] = ()
     masters: tuple[Path, ...] = ()  # those of the paths that hold darks and flats
+    sizes: tuple[tuple[int, int], ...] = ()  # of each frame, if they differ. Each is masked beyond its own
 
     def __init__(self, shape: tuple[int, ...], dtype: np.dtype, has_channel_axis: bool, name: object) -> None:
         count, height, width, channels = shape
@@ -33,6 +34,9 @@ class Frames:
 
     def __len__(self) -> int:
         return self.shape[0]
+
+    def size_of(self, k: int) -> tuple[int, int]:
+        return self.sizes[k] if self.sizes else self.shape[1:3]
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -76,6 +80,7 @@ class DerivedFrames(Frames):
     def __init__(self, frames: Frames, dtype: np.dtype | None = None) -> None:
         super().__init__(frames.shape, frames.dtype if dtype is None else dtype, frames.has_channel_axis, "frames")
         self._frames, self.names, self.paths, self.masters = frames, frames.names, frames.paths, frames.masters
+        self.sizes = frames.sizes
 
     def metadata(self, k: int) -> Metadata:
         return self._frames.metadata(k)
@@ -88,8 +93,10 @@ class ListedFrames(Frames):
     """Frames that came one by one, each labelled with its name. Grey ones among colour ones are read as colour."""
 
     def __init__(self, frames: Sequence[Frame], has_channel_axis: bool = False) -> None:
-        self._frames = frames
-        height, width, _ = frames[0].pixels.shape
+        sizes = tuple((frame.pixels.shape[0], frame.pixels.shape[1]) for frame in frames)
+        height, width = map(max, zip(*sizes, strict=True))
+        self.sizes = sizes if len(set(sizes)) > 1 else ()
+        self._frames = [frame._replace(pixels=padded(frame.pixels, height, width)) for frame in frames]
         channels = max(frame.pixels.shape[2] for frame in frames)
         dtype = np.result_type(*{frame.pixels.dtype for frame in frames})
         super().__init__(
@@ -108,10 +115,10 @@ def with_channels(block: np.ndarray, channels: int) -> np.ndarray:
     return block if block.shape[2] == channels else block.repeat(channels, axis=2)
 
 
-def check_alike(first: Frame, other: Frame) -> None:
+def check_alike(first: Frame, other: Frame, any_size: bool = False) -> None:
     """Refuse a frame that cannot be a view of the same scene, in the same units, as the first."""
     a, b = first.pixels, other.pixels
-    if a.shape[:2] != b.shape[:2]:
+    if a.shape[:2] != b.shape[:2] and not any_size:
         ours, theirs = (f"{x.shape[0]} x {x.shape[1]} pixels" for x in (a, b))
     elif a.shape[2] != b.shape[2] and {a.shape[2], b.shape[2]} != {1, 3}:
         ours, theirs = (f"{x.shape[2]} channels" for x in (a, b))

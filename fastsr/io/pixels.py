@@ -130,6 +130,23 @@ def masked(pixels: np.ndarray, invalid: np.ndarray) -> np.ndarray:
     return np.ma.MaskedArray(pixels, np.broadcast_to(invalid, pixels.shape)) if invalid.any() else pixels
 
 
+def padded(pixels: Pixels, height: int, width: int) -> Pixels:
+    """With masked rows below and columns to the right, up to this size."""
+    if pixels.shape[:2] == (height, width):
+        return pixels
+
+    def window(rows: slice, cols: slice) -> np.ndarray:
+        block = np.ma.array(
+            np.zeros((rows.stop - rows.start, cols.stop - cols.start, pixels.shape[2]), pixels.dtype), mask=True
+        )
+        if rows.start < pixels.shape[0] and cols.start < pixels.shape[1]:
+            own = pixels[rows, cols]
+            block[: own.shape[0], : own.shape[1]] = own
+        return block
+
+    return Lazy((height, width, pixels.shape[2]), pixels.dtype, window)
+
+
 def grey_if_colourless(pixels: np.ndarray) -> np.ndarray:
     """One channel in place of three equal ones, for formats that store grey as colour."""
     first, *others = np.moveaxis(np.asarray(pixels), 2, 0)

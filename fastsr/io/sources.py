@@ -20,6 +20,7 @@ from fastsr.io.listing import input_format, is_stray, list_files
 from fastsr.io.metadata import Metadata
 from fastsr.io.orientation import turned_like
 from fastsr.io.pixels import ALL, Frame, Lazy, Pixels, plane
+from fastsr.io.georeference import is_placed
 from fastsr.io.stamps import Stamps, files_behind
 from fastsr.io.store import Store
 
@@ -94,7 +95,7 @@ class FileFrames(ListedFrames):
     def __init__(self, paths: tuple[Path, ...], span: slice) -> None:
         store, frames = Store(), []
         with Stamps(paths).unchanged():
-            for frame in _read(paths, span):
+            for frame in _read(paths, span, may_be_placed=True):
                 if opacity := frame.meta.opacity:
                     opacity.values = store.keep(opacity.values)
                 frames.append(frame._replace(pixels=store.keep(frame.pixels)))
@@ -182,7 +183,7 @@ class _Picked(Frames):
     def __init__(self, frames: Frames, span: slice) -> None:
         self._frames, self._picked = frames, range(len(frames))[span]
         super().__init__((len(self._picked), *frames.shape[1:]), frames.dtype, frames.has_channel_axis, "frames")
-        self.names, self.paths = frames.names[span], frames.paths
+        self.names, self.paths, self.sizes = frames.names[span], frames.paths, frames.sizes[span]
 
     def metadata(self, k: int) -> Metadata:
         return self._frames.metadata(self._picked[k])
@@ -204,13 +205,13 @@ def _from_pictures(items: list[Any], channel_axis: int | None) -> Frames:
     return ListedFrames(frames, has_channel_axis="C" in axes)
 
 
-def _read(paths: tuple[Path, ...], span: slice) -> Iterator[Frame]:
+def _read(paths: tuple[Path, ...], span: slice, may_be_placed: bool = False) -> Iterator[Frame]:
     """The files' frames, named, turned like and checked against the first."""
     first = None
     for frame in _read_file(paths[0], span, alone=True) if len(paths) == 1 else _read_files(paths[span]):
         first = first or frame
         frame = turned_like(first, frame)
-        check_alike(first, frame)
+        check_alike(first, frame, any_size=may_be_placed and is_placed(first.meta) and is_placed(frame.meta))
         yield frame
     if first is None:
         limits.check_frame_count(paths[0], 0)

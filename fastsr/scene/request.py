@@ -37,6 +37,7 @@ class Request:
     only: list[int] | None = None  # the frames to take, all of them, beside the reference; by default the best
     flaws: Flaws = NO_FLAWS  # not the caller's: every read of the frames depends on them
     best: int | None = None  # how many of the sharpest frames to use; the others join `dropped`
+    is_placed: bool = False  # the motion is not the caller's, but the files' own coordinates, refined
 
     @classmethod
     def checked(
@@ -61,7 +62,8 @@ class Request:
         best: Any = None,
     ) -> Self:
         count, height, width, channels = frames.shape
-        region, cfa = checks.region(roi, (height, width)), frames.meta.cfa if cfa is None else cfa
+        reference = None if reference is None else checks.reference(reference, count)
+        cfa = frames.meta.cfa if cfa is None else cfa
         if cfa is not None:
             cfa = checks.mosaic(cfa)
             if channels != 1 or min(height, width) < 2:
@@ -80,11 +82,14 @@ class Request:
         else:
             motion, unknown = checks.without_unknown_frames(motion)
             motion = checks.known_motion(motion, count, (height, width))
+        region = checks.region(
+            roi, frames.size_of(anchor(count, reference, motion)) if frames.sizes else (height, width)
+        )
         return cls(
             frames,
             region,
             Grid.over(region, checks.scale(scale)),
-            None if reference is None else checks.reference(reference, count),
+            reference,
             motion,
             None if psf is None else checks.psfs(psf, count),
             psf is not None and np.ndim(psf) == 3,
@@ -107,3 +112,11 @@ class Request:
     def mask_of(self, k: int, rows: slice = ALL, cols: slice = ALL) -> ndarray:
         """A window of frame k's mask, which is zero where a pixel is invalid. There must be a mask."""
         return np.asarray(self.mask[rows, cols] if len(self.mask.shape) == 2 else self.mask[k, rows, cols])
+
+
+def anchor(count: int, reference: int | None, motion: str | Warp) -> int:
+    """The frame on whose grid frames of different extents are merged: the one named, at rest, or in the middle."""
+    if reference is not None:
+        return reference
+    frames = sorted(range(count), key=lambda k: abs(k - count // 2))
+    return next((k for k in frames if isinstance(motion, str) or np.allclose(motion.maps[k], np.eye(3))), frames[0])

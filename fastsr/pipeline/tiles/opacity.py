@@ -19,14 +19,17 @@ def merged_opacity(frames: Frames, used: Sequence[int], maps: ndarray, shape: tu
     reference = frames.metadata(used[0]).opacity
     if reference is None:
         return None
-    layers = [(frames.metadata(k).opacity, inverse) for k, inverse in zip(used, np.linalg.inv(maps), strict=True)]
+    layers = [
+        (frames.metadata(k).opacity, inverse, frames.size_of(k))
+        for k, inverse in zip(used, np.linalg.inv(maps), strict=True)
+    ]
 
     def window(rows: slice, cols: slice) -> ndarray:
         alpha = np.zeros((rows.stop - rows.start, cols.stop - cols.start), np.uint8)
         for top, left in product(range(0, alpha.shape[0], _BLOCK), range(0, alpha.shape[1], _BLOCK)):
             block, corner = alpha[top : top + _BLOCK, left : left + _BLOCK], (rows.start + top, cols.start + left)
-            for opacity, inverse in layers:
-                _cover(block, np.array(corner), opacity, inverse, frames.shape[1:3])
+            for layer in layers:
+                _cover(block, np.array(corner), *layer)
                 if block.min() == OPAQUE:
                     break
         return alpha[..., None]
