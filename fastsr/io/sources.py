@@ -16,11 +16,11 @@ from fastsr.errors import InputError
 from fastsr.io.axes import check_channel_axis, picture_axes
 from fastsr.io.formats import NUMPY, VIDEO, ZARR, format_of, reading, true_format
 from fastsr.io.frames import ArrayFrames, Frames, ListedFrames, check_alike, with_channels
+from fastsr.io.georeference import is_placed
 from fastsr.io.listing import input_format, is_stray, list_files
 from fastsr.io.metadata import Metadata
 from fastsr.io.orientation import turned_like
 from fastsr.io.pixels import ALL, Frame, Lazy, Pixels, plane
-from fastsr.io.georeference import is_placed
 from fastsr.io.stamps import Stamps, files_behind
 from fastsr.io.store import Store
 

@@ -20,6 +20,7 @@ from fastsr.estimate.pilot import Pilot, solve_pilot
 from fastsr.estimate.pyramid import Level
 from fastsr.estimate.shake.pilot import solve_shaken_pilot
 from fastsr.estimate.shake.refine import estimate_shake
+from fastsr.estimate.sharpest import with_sharpest
 from fastsr.estimate.transients import find_transients
 from fastsr.estimate.windows import sample_windows
 from fastsr.model.blur import Blur
@@ -40,6 +41,7 @@ _thread_pools = cache(ThreadpoolController)
 
 def estimate_scene(request: Request, deblurs: bool = True) -> Scene:
     """If the method that follows `deblurs`, it needs the frames' shake and transfer curve too."""
+    request = with_sharpest(request)
     # BLAS's threads spin after each small product, on the cores that the kernels need next.
     with _thread_pools().limit(limits=1, user_api="blas") if may_start_threads() else nullcontext():
         scene, overview = _first_estimates(replace(request, flaws=estimate_flaws(request)))

@@ -11,8 +11,8 @@ from numpy import ndarray
 from fastsr.errors import InputError
 from fastsr.estimate.probing import read_stored
 from fastsr.io import Frames
-from fastsr.io.pixels import Lazy
 from fastsr.io.georeference import stated_motion
+from fastsr.io.pixels import Lazy
 from fastsr.model.filters import TENT, averaged, inpainted
 from fastsr.model.geometry import Warp, pixel_positions, project, shifting
 from fastsr.pipeline.placement import place_frames
@@ -39,7 +39,9 @@ def with_stated_placement(request: Request) -> Request:
 
     model = "affine" if request.motion in ("auto", "flow") else request.motion
     views = _Views(request, guess, reference)
-    found = place_frames(Request.checked(views, request.grid.scale, reference=reference, motion=model, roi=request.region))
+    found = place_frames(
+        Request.checked(views, request.grid.scale, reference=reference, motion=model, roi=request.region)
+    )
     lost = np.flatnonzero(np.isnan(found[:, 0, 0])).tolist()
     found[lost] = np.eye(3)
     maps, dropped = found @ guess, dict.fromkeys(lost, "blank, a duplicate, or not found where its coordinates put it")
