@@ -172,8 +172,9 @@ def _jpeg(image: np.ndarray, icc: bytes | None, meta: Metadata) -> bytes:
 
 def _gif(image: np.ndarray, opacity: Opacity | None, meta: Metadata) -> bytes:
     picture = Image.fromarray(image)
-    if opacity:  # Pillow's palette for RGBA is coarse, so one entry of an RGB palette is kept clear
-        picture = picture.convert("RGB").quantize(_GIF_CLEAR)
+    if opacity or picture.mode == "RGB":  # Pillow's default palette, an octree, is coarse
+        picture = picture.convert("RGB").quantize(_GIF_CLEAR, Image.Quantize.MEDIANCUT)
+    if opacity:
         picture.putpalette(bytes(picture.getpalette() or ()).ljust(768, b"\0"))
         picture.paste(_GIF_CLEAR, mask=Image.fromarray(opacity.values[:, :][..., 0] <= OPAQUE // 2))
     data = bytearray(_encoded(picture, "GIF", transparency=_GIF_CLEAR if opacity else None))
