@@ -15,6 +15,7 @@ from fastsr.scene.request import Request
 
 _MOST = (1088, 2048)  # pixels that are looked at, around the middle of the region
 _LINES = 24
+_BATCH = 128  # frames whose lines are held at once
 _PROBES = 5  # frames on which offsets are measured
 _NEGLIGIBLE_COLOUR, _NEGLIGIBLE_ROWS = 0.3, 0.1  # pixels. The scene's own colours and the lens explain the former
 _LOPSIDED = 0.25  # the correlation from which channels are measured
@@ -71,11 +72,14 @@ def _row_flaws(request: Request, rows: slice, cols: slice) -> tuple[float, Combi
     first = rows.start + rows.start % 2
     rows = slice(first, first + (rows.stop - first) // 8 * 8)
 
-    bands = _bands(read_stored(request, range(count), rows, _some(cols), channel))
-    level = bands[:, 0]
-    change = level[np.r_[1:count, -1]] - level[np.r_[0, : count - 1]]
-    change -= level * (_dot(change, level) / (_dot(level, level) + 1e-300))[:, None]  # flicker is no motion
-    shares = _alternation(bands, change)
+    def with_change(start: int) -> ndarray:
+        frames = np.arange(start - 1, min(start + _BATCH, count) + 1).clip(0, count - 1)
+        bands = _bands(read_stored(request, frames.tolist(), rows, _some(cols), channel))
+        level, change = bands[1:-1, 0], bands[2:, 0] - bands[:-2, 0]
+        change -= level * (_dot(change, level) / (_dot(level, level) + 1e-300))[:, None]  # flicker is no motion
+        return _moments(bands[1:-1], change)
+
+    shares = _alternation(np.hstack([with_change(start) for start in range(0, count, _BATCH)]))
     combed = shares > _NEGLIGIBLE_COMB
 
     # In an interlaced pan the odd rows are shifted too, but by half a frame's motion: a share of 1 / 8.
@@ -83,7 +87,11 @@ def _row_flaws(request: Request, rows: slice, cols: slice) -> tuple[float, Combi
     middle = read_stored(request, [count // 2], rows, cols, channel)
     bands = _bands(middle)
     slope = np.roll(bands[:, 0], 1) - np.roll(bands[:, 0], -1)
-    if not is_interlaced and _alternation(bands, slope) and (offset := _row_offset(request, rows, cols, channel)):
+    if (
+        not is_interlaced
+        and _alternation(_moments(bands, slope))
+        and (offset := _row_offset(request, rows, cols, channel))
+    ):
         return offset, None
     return 0.0, _combing(request, np.flatnonzero(combed).tolist(), rows, cols, channel) if combed.any() else None
 
@@ -106,18 +114,24 @@ def _bands(frames: ndarray) -> ndarray:
     return np.where(np.isfinite(bands), bands, 0).astype(float)
 
 
-def _alternation(bands: ndarray, cause: ndarray) -> ndarray:
-    """Each frame's least-squares share of `cause` in the alternation of its rows, or zeros if all that may be chance.
+def _moments(bands: ndarray, cause: ndarray) -> ndarray:
+    """(6, N): each frame's sums that `_alternation` needs."""
+    cause, comb = cause - cause.mean(1, keepdims=True), bands[:, 1]
+    squares = (_dot(each, each) for each in (comb * cause, comb, cause))
+    return np.array([*np.einsum("nbp,np->bn", bands[:, 1:], cause), *squares])
+
+
+def _alternation(moments: ndarray) -> ndarray:
+    """Each frame's least-squares share of a cause in the alternation of its rows, or zeros if all that may be chance.
 
     A level edge gives the band below as much of a share, and a grating alternates by far more than any cause.
     """
-    cause = cause - cause.mean(1, keepdims=True)
-    comb, (products, *below) = bands[:, 1], np.einsum("nbp,np->bn", bands[:, 1:], cause)
-    total, terms, combs, causes = products.sum(), comb * cause, np.vdot(comb, comb), _dot(cause, cause)
-    chance = max(_SURE * np.linalg.norm(terms), 1.5 * np.hypot(*below).sum(), 0.1 * np.sqrt(combs * causes.sum()))
+    products, *below, terms, combs, causes = moments
+    total, combs = products.sum(), combs.sum()
+    chance = max(_SURE * np.sqrt(terms.sum()), 1.5 * np.hypot(*below).sum(), 0.1 * np.sqrt(combs * causes.sum()))
     if abs(total) > chance and 2 * causes.sum() > combs:
         return np.sign(total) * products / (causes + 1e-300)
-    return np.zeros(len(cause))
+    return np.zeros(len(causes))
 
 
 def _row_offset(request: Request, rows: slice, cols: slice, channel: int) -> float:

@@ -10,7 +10,7 @@ from numpy import ndarray
 from fastsr.estimate.pilot import Pilot
 from fastsr.estimate.ranks import quantile, weighted_quantile
 from fastsr.model.burst import Burst
-from fastsr.model.filters import squared_slopes
+from fastsr.model.filters import block_totals, squared_slopes
 from fastsr.model.noise import Noise
 from fastsr.optim.reconstruct import reconstruct
 from fastsr.scene.scene import Scene
@@ -100,9 +100,8 @@ def spatial_noise(image: ndarray, weights: ndarray, step: int = 1) -> float:
 def block_means(layers: ndarray, known: ndarray) -> ndarray:
     """(L, blocks): each layer's mean in the blocks of its last two axes that are not mostly unknown."""
     block = max(min(_BLOCK, *known.shape[-2:]), 1)
-    down, across = (np.eye(size // block, dtype=np.float32).repeat(block, 1) for size in known.shape[-2:])
     layers = np.concatenate([np.where(known, layers, 0), known[None]], dtype=np.float32)
-    sums = (down @ layers[..., : down.shape[1], : across.shape[1]] @ across.T).reshape(len(layers), -1)
+    sums = block_totals(layers, block).reshape(len(layers), -1)
     sums = sums[:, sums[-1] > sums[-1].max(initial=0) / 3]
     return sums[:-1] / sums[-1]
 

@@ -9,6 +9,8 @@ from numpy import ndarray
 from fastsr.model.geometry import Shape, Warp
 from fastsr_kernels import pixels
 
+_FEW_CHANNELS = 8  # up to which the kernel beats BLAS
+
 
 @dataclass(frozen=True)
 class Censored:
@@ -86,6 +88,8 @@ def mosaic_sites(pattern: str, shape: Shape) -> ndarray:
 
 def mixed(matrix: ndarray, planes: ndarray) -> ndarray:
     """`matrix` applied along the first axis."""
+    if len(planes) > _FEW_CHANNELS:
+        return np.tensordot(matrix.astype(np.float32), planes, 1)
     out = np.empty((len(matrix), *planes.shape[1:]), np.float32)
     lines = (-1, planes.shape[-1])
     pixels.mix(

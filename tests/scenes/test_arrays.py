@@ -5,7 +5,8 @@ import pytest
 import tifffile
 
 import fastsr
-from tests.pictures import gain, photograph, psnr, texture
+from tests.memory import usage
+from tests.pictures import gain, noisy, photograph, psnr, texture
 
 
 @pytest.fixture(scope="module")
@@ -74,3 +75,16 @@ def test_what_no_geotiff_saw_stays_no_data(scale, dtype, nodata, tmp_path):
 def test_frames_that_differ_only_by_rounding_give_their_level():
     frames = fastsr.simulate(np.full((160, 160), 100.0), margin=12).frames
     np.testing.assert_allclose(fastsr.super_resolve(frames).image, 100, rtol=1e-5)
+
+
+def test_the_memory_for_thin_frames_follows_their_length():
+    frames = noisy(np.array([texture((6, 2004))[k % 4 :][:2, k // 2 :][:, :2000] for k in range(6)]), 2)
+    short, long = (usage(lambda n=n: fastsr.super_resolve(frames[..., :n])).peak for n in (500, 2000))
+    assert long < 5 * short
+
+
+def test_the_memory_for_many_channels_follows_their_number():
+    burst = fastsr.simulate(photograph(64), 2, 6, margin=8)
+    frames = noisy(burst.frames[..., None] * np.linspace(0.5, 1, 200), 2)
+    few, many = (usage(lambda n=n: fastsr.super_resolve(frames[..., ::n], psf=burst.psf)).peak for n in (10, 1))
+    assert many < 12 * few

@@ -19,7 +19,7 @@ from fastsr.model.photometry import Sensor
 from fastsr.scene.request import Request
 from fastsr.scene.scene import Selection
 
-_LEAST_USED, _MOST_USED, _PER_PIXEL = 100, 256, 16  # frames of a long clip, and its samples for each output pixel
+_LEAST_USED, MOST_USED, _PER_PIXEL = 100, 256, 16  # frames of a long clip, and its samples for each output pixel
 _COARSEST = 24  # pixels on the shorter side
 _BLANK = 1e-6  # of the slope energy of a frame with detail
 _FADED = 0.1  # of the slope energy on the level that has most
@@ -43,7 +43,7 @@ class Match:
 
 def most_used(request: Request) -> int:
     """More frames than this add too little for their time, unless their motion is given."""
-    enough = min(max(int(_PER_PIXEL * request.grid.zoom**2), _LEAST_USED), _MOST_USED)
+    enough = min(max(int(_PER_PIXEL * request.grid.zoom**2), _LEAST_USED), MOST_USED)
     return enough if isinstance(request.motion, str) else len(request.frames)
 
 

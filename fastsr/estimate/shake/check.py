@@ -10,6 +10,7 @@ from numpy import ndarray
 
 from fastsr.estimate.pilot import Pilot
 from fastsr.estimate.ranks import quantile
+from fastsr.model.filters import block_totals
 from fastsr_kernels.precision import UNJUDGED
 
 _BLOCK = 6  # points on a side, two pixels apart
@@ -55,10 +56,9 @@ def _block_energies(pilot: Pilot) -> ndarray:
 
     usable = np.logical_and.reduce(corners(known))
     energies = np.empty((2, 4, len(known), rows * cols), np.float32)
-    down, across = (np.eye(count, dtype=np.float32).repeat(_BLOCK, 1) for count in (rows, cols))
     for out, stack in zip(energies, (burst.planes[0], predicted), strict=True):
         a, b, c, d = corners(stack)
         falling, rising = (d - a) * usable, (c - b) * usable
         for direction, slopes in zip(out, (falling, rising, falling + rising, falling - rising), strict=True):
-            direction[:] = (down @ (slopes * slopes) @ across.T).reshape(direction.shape)
+            direction[:] = block_totals(slopes * slopes, _BLOCK).reshape(direction.shape)
     return energies

@@ -8,6 +8,7 @@ from numpy import ndarray
 
 from fastsr.estimate.motion.alignment import Fit, at_rest
 from fastsr.estimate.motion.registration import composed, fitted_model, luma_gain
+from fastsr.estimate.motion.selection import MOST_USED
 from fastsr.estimate.noise import estimate_noise
 from fastsr.estimate.optics.camera import camera_psf
 from fastsr.estimate.optics.lens import TYPICAL_OPTICS
@@ -31,9 +32,12 @@ _SHIFT = slice(2, 6, 3)  # of a homography's parameters
 
 
 def estimate_shake(scene: Scene, pilots: list[Pilot]) -> tuple[Scene, list[Pilot]]:
-    """The scene with each frame's own blur, and pilots that allow for it; or both unchanged if frames blur alike."""
+    """The scene with each frame's own blur, and pilots that allow for it; or both unchanged if frames blur alike.
+
+    In a longer burst than is ever selected, a kernel for each frame costs too much, and the PSF takes up their mean.
+    """
     request, scale = scene.request, max(scene.request.grid.scale)
-    if not (scene.blur.varies if request.psf_is_whole else looks_shaken(pilots)):
+    if not (scene.blur.varies if request.psf_is_whole else len(scene.used) <= MOST_USED and looks_shaken(pilots)):
         return scene, pilots
     windows = enlarged([pilot.window for pilot in pilots], request.grid)
     shaken = scene if request.psf_is_whole else _as_found(scene, windows)
