@@ -63,7 +63,7 @@ def estimate_scene(request: Request, deblurs: bool = True) -> Scene:
 def _first_estimates(request: Request) -> tuple[Scene, Level]:
     """From small pictures of the frames and from the reference alone."""
     sensor, selection, match = select_frames(request)
-    windows, used = sample_windows(request, match.levels[0][[selection.reference]]), selection.used
+    windows, used = sample_windows(request, match.overview[[selection.reference]]), selection.used
     scene = Scene(
         request,
         replace(selection, windows=tuple(windows)),
@@ -84,7 +84,7 @@ def _first_estimates(request: Request) -> tuple[Scene, Level]:
     scene = replace(scene, colour=colour, noise=Noise(noise))
     motion, photometry = register(scene, match)
     sensor = replace(sensor, defects=confirmed_defects(sensor.defects, motion.maps))
-    return replace(scene, motion=motion, photometry=photometry, sensor=sensor), match.levels[0]
+    return replace(scene, motion=motion, photometry=photometry, sensor=sensor), match.overview
 
 
 def _transients(scene: Scene, deblurs: bool) -> Request | None:

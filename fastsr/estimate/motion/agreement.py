@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from numpy import ndarray
 
-from fastsr.estimate.motion.alignment import against_frame
+from fastsr.estimate.motion.alignment import Comparison, against_frame
 from fastsr.estimate.motion.correlation import features, find_period, find_rotations, find_shifts
 from fastsr.estimate.pyramid import Level
 from fastsr.model.geometry import NO_FLOW, Grid, Indices, shifting
@@ -19,9 +19,21 @@ class Stage:
 
     def __init__(self, level: Level, reference: int, view: Grid, noise: float) -> None:
         """Detail that is fainter than `noise` counts for little."""
-        self.level, self.own, self.noise = level, slice(reference, reference + 1), noise
-        self.comparison = against_frame(level, reference, view)
-        self.evidence = self._vote(self.own, self.comparison.template)[1, 0]  # the pixels that show something
+        self.level, self.own, self.view, self.noise = level, slice(reference, reference + 1), view, noise
+
+    @cached_property
+    def comparison(self) -> Comparison:
+        return against_frame(self.level, self.own.start, self.view)
+
+    @cached_property
+    def evidence(self) -> float:
+        """The reference's pixels that show something."""
+        return self._vote(self.own, self.comparison.template)[1, 0]
+
+    @property
+    def power(self) -> float:
+        """Those of them that would tell a wrong alignment."""
+        return self.evidence * (1 - min(self.periodicity, 0.9))
 
     def scores(self, frames: Indices, maps: ndarray) -> ndarray:
         """The mean correlation of slopes over the blocks that show something; see the kernel."""

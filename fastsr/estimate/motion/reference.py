@@ -44,9 +44,9 @@ def _misfits(level: Level, maps: ndarray) -> ndarray:
 
 def _standardised(rows: ndarray, known: ndarray) -> ndarray:
     """Of mean 0 and variance 1 where `known`, and 0 elsewhere."""
-    rows, counts = np.where(known, rows, 0), np.maximum(known.sum(1, keepdims=True), 1)
+    rows, counts = np.where(known, rows, 0), np.maximum(known.sum(1, np.float32, keepdims=True), 1)
     rows = (rows - rows.sum(1, keepdims=True) / counts) * known
-    return rows / np.sqrt(np.square(rows).sum(1, keepdims=True) / counts + 1e-30)
+    return rows / np.sqrt(np.einsum("np,np->n", rows, rows)[:, None] / counts + 1e-30)
 
 
 def _median(values: ndarray) -> ndarray:

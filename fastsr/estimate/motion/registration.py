@@ -21,10 +21,10 @@ def register(scene: Scene, match: Match) -> tuple[Motion, Photometry]:
         still = Motion("translation", shifting(np.zeros((len(scene.used), 2))))
         return scene.motion if scene.motion.model == "given" else still, composed(scene, match.alignment)[1]
     view, model, reference, alignment = scene.request.grid, fitted_model(scene), scene.reference, match.alignment
-    for level in match.levels[-2::-1] or match.levels:
-        alignment = refined([against_frame(level, reference, view)], alignment, view, model, rounds=6)
+    for comparison in match.comparisons:
+        alignment = refined([comparison], alignment, view, model, rounds=6)
     motion, photometry = composed(scene, alignment)
-    if model == "given" or (pixel := match.levels[0].pixel) <= 2:
+    if model == "given" or (pixel := match.overview.pixel) <= 2:
         return motion, photometry
 
     scene, closer = replace(scene, motion=motion, photometry=photometry), at_rest(motion.maps)

@@ -4,13 +4,14 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr.estimate.motion.agreement import Stage
-from fastsr.estimate.motion.alignment import Alignment, refined
+from fastsr.estimate.motion.alignment import Alignment, Comparison, refined
 from fastsr.estimate.noise import spatial_noise
 from fastsr.estimate.pyramid import Level
 from fastsr.model.geometry import Grid, Indices
 
 # Of the way from the score that chance gives to a perfect one.
 _ALIGNED, _CERTAIN = 0.3, 0.8
+_AMPLE = 3000  # pixels that show something, and do not repeat
 _BETTER = 0.9  # the share of an alignment's disagreement that another must stay under, to replace it
 _NOISE = 2  # sigmas, within which a slope or a difference may be noise
 _FLICKER = 0.2  # log gain, under which a difference in contrast may be the content's or the blur's
@@ -21,18 +22,18 @@ _REST = np.eye(3)[None]
 class Search:
     """Each frame's best alignment, and whether that is better than chance.
 
-    A start is refined by Gauss-Newton from its own level of the pyramid down to the judge: the level on which most
-    stands out from the noise. Finer levels are left to the caller. Frames that are in doubt get further starts.
+    A start is refined by Gauss-Newton from its own level of the pyramid down to the judge: the coarsest level that
+    tells right from wrong well enough, or else the one that does so best. Frames in doubt get further starts.
     """
 
     def __init__(self, levels: list[Level], view: Grid, model: str, reference: int, start: ndarray = _REST) -> None:
         self.finest, self.reference, self.view = levels[0], reference, view
         self.model = "homography" if model in ("auto", "flow") else model
         self.noise = _NOISE * max(spatial_noise(levels[0].values[reference], levels[0].weights[reference]), _EXACT)
-        stages = [Stage(level, reference, view, self.noise / 2**depth) for depth, level in enumerate(levels)]
-        self.judge = max(stages, key=lambda stage: stage.evidence)
-        self.depth = stages.index(self.judge)
-        self.stages, everyone = stages[self.depth :], slice(None)
+        self._all = [Stage(level, reference, view, self.noise / 2**depth) for depth, level in enumerate(levels)]
+        ample = (stage for stage in self._all[::-1] if stage.level.values[0].size > _AMPLE and stage.power > _AMPLE)
+        self.judge = next(ample, None) or max(self._all, key=lambda stage: stage.power)
+        self.stages, everyone = self._all[self._all.index(self.judge) :], slice(None)
 
         self.alignment = self._refine(everyone, start, self.stages[1:] or self.stages)
         self.scores = self.judge.scores(everyone, self.alignment.maps)
@@ -44,6 +45,11 @@ class Search:
         self.has_features = self.aligned.sum() > 1
         if (lost := np.flatnonzero(~self.aligned)).size:
             self._leave_at_rest(lost)
+
+    def remaining(self) -> list[Comparison]:
+        """Of the aligned frames, from the judge to the finest level: what is left to refine on."""
+        frames = slice(None) if self.aligned.all() else self.aligned
+        return [stage.comparison[frames] for stage in self._all[self._all.index(self.judge) :: -1]]
 
     def _resolve_doubts(self) -> None:
         """Moving things lower the scores gradually along a clip, and a wrong alignment does so at a stroke.

@@ -1,5 +1,6 @@
 """Which frames take part, which of them is the reference, and roughly where the others lie."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr.errors import InputError
-from fastsr.estimate.motion.alignment import Alignment, at_rest
+from fastsr.estimate.motion.alignment import Alignment, Comparison, against_frame, at_rest
 from fastsr.estimate.motion.reference import sound_frames
 from fastsr.estimate.motion.search import Search
 from fastsr.estimate.overview import read_overview
@@ -36,7 +37,8 @@ class Match:
 
     motion: Motion
     alignment: Alignment  # with the motion's maps, and rough gains and offsets
-    levels: list[Level]  # finest first; the alignment is as good as the last of them allows
+    overview: Level
+    comparisons: Iterable[Comparison]  # ever finer, on which the alignment is still to be refined
     has_features: bool  # false if there is nothing to register on
     merits: ndarray  # the slope energy that each frame shares with the reference, over the reference's own
 
@@ -88,7 +90,7 @@ def _align(request: Request, among: list[int]) -> tuple[Sensor, Selection, Match
     candidates = np.searchsorted(frames, _by_nearness(request, frames))
 
     if isinstance(request.motion, Warp):
-        reference, match = _given_match(request.motion[frames], levels, candidates, request.reference is not None)
+        reference, match = _given_match(request, request.motion[frames], levels, candidates)
         return sensor, Selection(frames, reference, dropped), match
 
     levels = _with_features(levels, candidates[0])
@@ -97,11 +99,9 @@ def _align(request: Request, among: list[int]) -> tuple[Sensor, Selection, Match
     kept = search.aligned
     dropped |= dict.fromkeys(frames[~kept].tolist(), _UNALIGNED)
     merits = sharpness * search.scores.clip(0) ** 2 / (sharpness[search.reference] + 1e-20)
-    alignment, levels = (
-        search.alignment[kept],
-        [each if kept.all() else each[kept] for each in levels[: search.depth + 2]],
-    )
-    match = Match(Motion(request.motion, alignment.maps), alignment, levels, search.has_features, merits[kept])
+    alignment, overview = search.alignment[kept], levels[0] if kept.all() else levels[0][kept]
+    motion = Motion(request.motion, alignment.maps)
+    match = Match(motion, alignment, overview, search.remaining(), search.has_features, merits[kept])
     return sensor, Selection(frames[kept], int(kept[: search.reference].sum()), dropped), match
 
 
@@ -122,12 +122,14 @@ def _check_usable(request: Request, frames: list[int], dropped: dict[int, str]) 
         raise InputError(f"frames: none can be used; frame {one}, for one, is {dropped[one]}")
 
 
-def _given_match(warp: Warp, levels: list[Level], candidates: ndarray, is_named: bool) -> tuple[int, Match]:
+def _given_match(request: Request, warp: Warp, levels: list[Level], candidates: ndarray) -> tuple[int, Match]:
     """The reference is the frame at rest, unless one was named."""
     flow = Flow(warp.flow, Grid((0, 0), (1, 1), warp.flow.shape[2:])) if warp.flow.size else None
     still = (n for n in candidates if np.allclose(warp.maps[n], np.eye(3)) and not (flow and flow.values[n].any()))
-    match = Match(Motion("given", warp.maps, flow), at_rest(warp.maps), levels, True, np.ones(len(warp.maps)))
-    return int(candidates[0] if is_named else next(still, candidates[0])), match
+    reference = int(next(still, candidates[0]) if request.reference is None else candidates[0])
+    comparisons = (against_frame(level, reference, request.grid) for level in levels[-2::-1] or levels)
+    motion, merits = Motion("given", warp.maps, flow), np.ones(len(warp.maps))
+    return reference, Match(motion, at_rest(warp.maps), levels[0], comparisons, True, merits)
 
 
 def _search(request: Request, levels: list[Level], candidates: ndarray, sharpness: ndarray) -> Search:
