@@ -89,12 +89,13 @@ def _block_row(
 
 
 @kernel
-def normal_equations(sums: ndarray, samples: int, to_unit: ndarray, out: ndarray, scatter: ndarray) -> None:
+def normal_equations(sums: ndarray, samples: int, blame: float, to_unit: ndarray, out: ndarray, scatter: ndarray) -> None:
     """Add to `out` (N, 11, 11) the robust system [J e]' W [J e] for a small homography, gain and offset.
 
     `sums` is (N, blocks, SUMS), of so many `samples` each.
     Unit coordinates are `to_unit[:, 0] * template position + to_unit[:, 1]`.
-    Gain acts on each block's mean, where blur and noise do not bias it. Within a block of weights w, whose sum is n,
+    Gain acts on each block's mean, where blur does not bias it. Nor does the template's own error, which is the share
+    `blame` of the residual (Deming regression). Within a block of weights w, whose sum is n,
     W = trust (within (diag(w) - w w' / n) + between w w' / n): generalised least squares for residuals that share
     a random offset, the shading, and that grow with the slope, so that no lamp outweighs the scene.
     `scatter[k, 0] / scatter[k, 1]` becomes the residual's variance where it counts: at the textured blocks.
@@ -131,7 +132,7 @@ def normal_equations(sums: ndarray, samples: int, to_unit: ndarray, out: ndarray
                     unit,
                 )
                 design[axis, 6], design[axis, 7] = -unit * own * y, -unit * own * x
-            design[2, 8] = sums[k, b, LEVEL] / count
+            design[2, 8] = (sums[k, b, LEVEL] + blame * sums[k, b, E]) / count
             for m in range(4):
                 for p in range(PARAMETERS + 1):
                     mixed = design[0, p] * local[0, m] + design[1, p] * local[1, m]

@@ -28,7 +28,7 @@ class Stage:
     @cached_property
     def evidence(self) -> float:
         """The reference's pixels that show something."""
-        return self._vote(self.own, self.comparison.template)[1, 0]
+        return self._vote(self.own, self.warp(np.eye(3)[None]))[1, 0]
 
     @property
     def power(self) -> float:

@@ -58,6 +58,7 @@ class Comparison:
     to_template: ndarray  # from the reference view: a scaling and a shift
     border: float = 0.5
     flow: ndarray = field(default_factory=lambda: NO_FLOW)
+    blame: float = 0.0  # the template's share of the residuals: half, if it is a frame like the others
 
     def __getitem__(self, frames: Indices) -> "Comparison":
         return replace(self, level=self.level[frames], flow=self.flow[frames] if self.flow.size else NO_FLOW)
@@ -98,7 +99,7 @@ def against_frame(level: Level, reference: int, view: Grid | None = None) -> Com
     if level.weights.min() < 0.1:
         frames.weights[:] *= (frames.weights / (frames.weights.max((1, 2), keepdims=True) + 1e-20)).clip(0.05) ** 8
     frames.weights[:, [0, -1]] = frames.weights[:, :, [0, -1]] = 0
-    return Comparison(frames, template, to_template, 1.5)
+    return Comparison(frames, template, to_template, 1.5, blame=0.5)
 
 
 class Fit:
@@ -116,7 +117,7 @@ class Fit:
         for each, sums in zip(comparisons, self.sums, strict=True):
             to_unit = self.to_unit @ np.linalg.inv(each.to_template)
             blocks, axes = sums.reshape(len(sums), -1, align.SUMS), to_unit[[[0, 0], [1, 1]], [[0, 2], [1, 2]]]
-            align.normal_equations(blocks, each.block**2, axes, system, scatter)
+            align.normal_equations(blocks, each.block**2, each.blame, axes, system, scatter)
 
         back = self.to_unit @ np.linalg.inv(alignment.maps) @ self.from_unit
         self.to_rest = np.zeros((len(system), PARAMETERS))
