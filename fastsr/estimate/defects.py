@@ -42,7 +42,7 @@ def confirmed_defects(spikes: ndarray, maps: ndarray) -> ndarray:
     if not len(spikes):
         return spikes
     seen = project(_probes(maps), spikes)
-    away = np.abs(seen - np.median(seen, 0)).max(-1) > 0.5
+    away = np.abs(seen - np.median(seen, 0)).max(-1) > 1
     return spikes[away.sum(0) >= 1 + len(seen) // 3] if len(seen) > 1 else NO_DEFECTS
 
 

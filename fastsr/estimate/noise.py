@@ -10,7 +10,7 @@ from numpy import ndarray
 from fastsr.estimate.pilot import Pilot
 from fastsr.estimate.ranks import quantile, weighted_quantile
 from fastsr.model.burst import Burst
-from fastsr.model.filters import block_totals, squared_slopes
+from fastsr.model.filters import squared_slopes
 from fastsr.model.noise import Noise
 from fastsr.optim.reconstruct import reconstruct
 from fastsr.scene.scene import Scene
@@ -22,6 +22,7 @@ _NEAREST = 4  # frames around the reference, whose motion is known best
 _INLIER = 0.2  # of a sample's own weight
 _LOW, _LOW_ON_SLOPES = 0.15, 0.35  # quantiles
 _UNEVEN = 0.4  # the log of the ratio of two halves' variances that chance and texture give
+_UNLIKE = 1.5  # the ratio of two frames' variances that chance gives
 _LEAK = 0.15  # of a block's variance, that shows in its squared mean
 _LEAST_SHARE = 0.04  # of the noise's variance, that a fit must leave over to measure it by
 _LEAST = 1e-3  # of the contrast: no model is more exact than this
@@ -35,8 +36,10 @@ def estimate_noise(scene: Scene, pilots: Sequence[Pilot]) -> Noise:
     """
     measured = [_block_residuals(scene, pilot) for pilot in pilots]
     blocks, changes = (np.concatenate(each, -1) for each in zip(*measured, strict=True))
+    kept, valid = np.sum([(pilot.data.weights.sum(), pilot.burst.weights.sum()) for pilot in pilots], 0).tolist()
+    outliers = 1 - kept / valid if valid else 0
     if blocks.shape[1] < 3 or quantile(blocks[1], 0.75) < _LEAST_SHARE:
-        return scene.noise
+        return replace(scene.noise, outliers=outliers)
     # Blocks that the fit follows closely say little of their noise.
     variances, white, levels, slopes = blocks[:, blocks[1] >= quantile(blocks[1], 0.75) / 3]
     noise = _sensor_noise(variances / quantile(white, _LOW), levels)
@@ -44,7 +47,22 @@ def estimate_noise(scene: Scene, pilots: Sequence[Pilot]) -> Noise:
     dark, shot, least = noise.sensor_terms
     beyond = variances / quantile(white) - np.maximum(dark + shot * levels, least)
     jitter = max(weighted_quantile(beyond / (slopes + 1e-20), slopes, _LOW_ON_SLOPES), 0) ** 0.5
-    return replace(noise, sigma=sigma, jitter=jitter, lighting=max(quantile(changes), scene.noise.lighting**2) ** 0.5)
+    lighting = max(quantile(changes), scene.noise.lighting**2) ** 0.5
+    return replace(noise, sigma=sigma, jitter=jitter, lighting=lighting, outliers=outliers)
+
+
+def estimate_precisions(scene: Scene, pilots: Sequence[Pilot]) -> ndarray:
+    """Each frame's, by the lower quartile of its blocks' residuals against a typical frame's. The reference's is 1."""
+    blocks = []
+    for pilot in pilots:
+        known = _exact(pilot.burst) & (pilot.predicted[0] != 0)
+        squares, counts = _block_sums(np.square(pilot.burst.planes - pilot.predicted) * pilot.burst.weights, known)
+        blocks.append(np.where(counts > counts.max(initial=0) / 3, squares / np.maximum(counts, 1), np.inf))
+    ranked = np.sort(np.concatenate([each.reshape(len(each), -1) for each in blocks], 1))
+    variances = ranked[np.arange(len(ranked)), np.isfinite(ranked).sum(1) // 4] + _LEAST**2
+    ratios = np.where(np.isfinite(variances), _UNLIKE * min(quantile(variances), 1) / variances, 1)
+    ratios[scene.reference] = 1
+    return scene.photometry.precisions * np.minimum(ratios, 1)
 
 
 def _sensor_noise(variances: ndarray, levels: ndarray) -> Noise:
@@ -56,7 +74,12 @@ def _sensor_noise(variances: ndarray, levels: ndarray) -> Noise:
     (dim, low), (bright, high) = ((quantile(levels[half]), quantile(variances[half], _LOW) + 1e-20) for half in halves)
     share = max(1 - _UNEVEN / (abs(np.log(high / low)) + 1e-9), 0)
     variance = max(even, (1 - share) * even + share * (high + low) / 2)
-    return Noise(variance**0.5, share * (high - low) / (bright - dim + 1e-9) / variance, level)
+    return Noise(
+        variance**0.5,
+        share * (high - low) / (bright - dim + 1e-9) / variance,
+        (dim + bright) / 2,
+        min(low, high) / variance,
+    )
 
 
 def _block_residuals(scene: Scene, pilot: Pilot) -> tuple[ndarray, ndarray]:
@@ -80,6 +103,7 @@ def single_frame_noise(scene: Scene, bursts: list[Burst]) -> float:
     """From the first frame of the quietest burst."""
     step = 2 if scene.request.cfa else 1
     sigmas = [spatial_noise(each.planes[0, 0], _exact(each)[0], step) for each in bursts]
+    sigmas.append(spectral_noise(bursts[0].planes[0, 0, ::step, ::step]))
     return at_least_rounding(scene, min(filter(None, sigmas), default=0))
 
 
@@ -97,13 +121,27 @@ def spatial_noise(image: ndarray, weights: ndarray, step: int = 1) -> float:
     return quantile(variances, _QUIET) ** 0.5 / _QUIET_RATIO if variances.size else 0.0
 
 
+def spectral_noise(image: ndarray) -> float:
+    """From the median of the power spectrum, which a grating that fills the view does not raise."""
+    image = image[:64, :64]
+    taper = np.outer(*(np.hanning(size + 2)[1:-1] for size in image.shape))
+    power = np.abs(np.fft.rfft2((image - image.mean()) * taper)) ** 2
+    return (quantile(power) / np.log(2) / np.vdot(taper, taper)) ** 0.5
+
+
 def block_means(layers: ndarray, known: ndarray) -> ndarray:
     """(L, blocks): each layer's mean in the blocks of its last two axes that are not mostly unknown."""
-    block = max(min(_BLOCK, *known.shape[-2:]), 1)
-    layers = np.concatenate([np.where(known, layers, 0), known[None]], dtype=np.float32)
-    sums = block_totals(layers, block).reshape(len(layers), -1)
+    sums = _block_sums(layers, known).reshape(len(layers) + 1, -1)
     sums = sums[:, sums[-1] > sums[-1].max(initial=0) / 3]
     return sums[:-1] / sums[-1]
+
+
+def _block_sums(layers: ndarray, known: ndarray) -> ndarray:
+    """Of each layer's known values, and last their counts."""
+    block = max(min(_BLOCK, *known.shape[-2:]), 1)
+    down, across = (np.eye(size // block, dtype=np.float32).repeat(block, 1) for size in known.shape[-2:])
+    layers = np.concatenate([np.where(known, layers, 0), known[None]], dtype=np.float32)
+    return down @ layers[..., : down.shape[1], : across.shape[1]] @ across.T
 
 
 def _exact(burst: Burst) -> ndarray:

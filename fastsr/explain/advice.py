@@ -12,19 +12,25 @@ from fastsr.limits import MAX_SCALE
 from fastsr.model.geometry import project
 from fastsr.scene.scene import Scene
 
+Cause = Literal["motion", "frames", "optics", "change", "processing"]
+
 _SCALES = np.arange(1, MAX_SCALE + 0.1, 0.5)
 _THIN, _AMPLE = 0.45, 0.55  # coverage; as many random samples as output pixels give 0.63
 _USEFUL, _EMPTY = 4, 7  # output pixels per period of the finest detail
 _PROBES = 4  # along each side of the region
 _PHASES = 32  # along each side of a low-res pixel
 _FREQUENCIES = np.linspace(0, 1, 101)[1:]  # cycles per low-res pixel, up to where a pixel's area first blinds it
+_SOFT: dict[Cause, str] = {
+    "optics": "the optics are too soft for the noise",
+    "processing": "the frames disagree at their edges, as after compression or under changing seeing",
+}
 
 
 @dataclass(frozen=True)
 class Advice:
     """Past `scale`, the added pixels come from the prior rather than from the frames."""
 
-    cause: Literal["motion", "frames", "optics"]
+    cause: Cause
     scale: float
     message: str
 
@@ -32,15 +38,20 @@ class Advice:
         return self.message
 
 
-def advise(scene: Scene) -> Advice | None:
-    """None if the frames support the scale."""
+def advise(scene: Scene, agreeing: float) -> Advice | None:
+    """None if the frames support the scale. At a usual place, so many frames are `agreeing` with the reference."""
     asked, phases = scene.request.grid.scale, sample_phases(scene)
+    nearest = phases[np.argsort(np.abs(np.arange(len(phases)) - scene.reference))[: max(round(agreeing), 1)]]
     limits = []
     if coverage(phases, asked) < _THIN:
         limits.append(_sampling_limit(phases, asked))
-    if max(asked) > _EMPTY * (finest := finest_detail(scene)):
-        reason = f"the optics are too soft for the noise: no detail finer than {0.5 / finest:.1f} frame pixels is left"
-        limits.append(_advice("optics", max(round(2 * _USEFUL * finest) / 2, 1), reason))
+    elif coverage(nearest, asked) < _THIN:
+        reason = f"the scene changes: at a usual place, only {len(nearest)} of the frames agree with the reference"
+        limits.append(_advice("change", _supported(nearest), reason))
+    for cause, finest in finest_details(scene).items():
+        if max(asked) > _EMPTY * finest:
+            reason = f"{_SOFT[cause]}: no detail finer than {0.5 / finest:.1f} frame pixels is left"
+            limits.append(_advice(cause, max(round(2 * _USEFUL * finest) / 2, 1), reason))
     tightest = min(limits, key=lambda limit: limit.scale, default=None)
     return tightest if tightest and tightest.scale < max(asked) else None
 
@@ -65,11 +76,12 @@ def coverage(phases: ndarray, scale: tuple[float, float]) -> float:
     return float(np.mean(near[:, :, 0].transpose(1, 2, 0) @ near[:, :, 1].transpose(1, 0, 2) > 0))
 
 
-def finest_detail(scene: Scene) -> float:
-    """The highest frequency, in cycles per low-res pixel, at which the scene stands above the Cramer-Rao bound.
+def finest_details(scene: Scene) -> dict[Cause, float]:
+    """The highest frequency, in cycles per low-res pixel, that stands above the noise, and above the jitter.
 
-    Samples spread evenly bound the variance at frequency f by `noise^2 / sum(gain(f)^2)`; no others do better.
+    By Cramer and Rao, the variance at frequency f is at least `noise^2 / sum(gain(f)^2)`.
     The scene's power is taken to fall as `1 / f^2`, from the level that gives the frames their measured slopes.
+    Jitter is in proportion to the slope and does not average away, so it wins once `gain(f) < jitter * 2 pi f`.
     """
     distinct = {id(psf): psf for psf in scene.blur.whole}
     by_blur = {key: _power_gains(psf, scene.request.grid.scale) for key, psf in distinct.items()}
@@ -78,8 +90,13 @@ def finest_detail(scene: Scene) -> float:
     seen = np.mean(gains[scene.reference] * (1 - j0(2 * np.pi * _FREQUENCIES)) * 4 * np.pi / _FREQUENCIES)
     power = slopes / seen / _FREQUENCIES**2
     stacked = np.sqrt(scene.photometry.weights @ gains)
-    above = power > cramer_rao_bound(_FREQUENCIES, stacked, noise=scene.noise.sigma / np.sqrt(2))
-    return float(_FREQUENCIES[max(np.logical_and.accumulate(above).sum() - 1, 0)])
+    above: dict[Cause, ndarray] = {
+        "optics": power > cramer_rao_bound(_FREQUENCIES, stacked, noise=scene.noise.sigma / np.sqrt(2)),
+        "processing": gains.max(0) > (2 * np.pi * scene.noise.jitter * _FREQUENCIES) ** 2,
+    }
+    return {
+        cause: float(_FREQUENCIES[max(np.logical_and.accumulate(each).sum() - 1, 0)]) for cause, each in above.items()
+    }
 
 
 def _power_gains(psf: ndarray, scale: tuple[float, float]) -> ndarray:
@@ -93,13 +110,16 @@ def _power_gains(psf: ndarray, scale: tuple[float, float]) -> ndarray:
 
 
 def _sampling_limit(phases: ndarray, asked: tuple[float, float]) -> Advice:
-    count = len(phases)
-    supported = max(scale for scale in _SCALES.tolist() if coverage(phases, (scale, scale)) >= _AMPLE)
+    count, supported = len(phases), _supported(phases)
     if 1 - (1 - 1 / np.prod(asked)) ** count >= _AMPLE or (count > 2 and supported**2 < count / 3):
         return _advice("motion", supported, "there is too little sub-pixel motion: the frames sample the same points")
     reason = f"there are too few frames: {count} used, and this scale takes about {np.prod(asked):.0f}"
     return _advice("frames", supported, reason)
 
 
-def _advice(cause: Literal["motion", "frames", "optics"], scale: float, reason: str) -> Advice:
+def _supported(phases: ndarray) -> float:
+    return max(scale for scale in _SCALES.tolist() if coverage(phases, (scale, scale)) >= _AMPLE)
+
+
+def _advice(cause: Cause, scale: float, reason: str) -> Advice:
     return Advice(cause, scale, f"the frames support x{scale:g}; {reason}")

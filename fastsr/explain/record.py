@@ -146,7 +146,8 @@ class Record:
     @cached_property
     def advice(self) -> Advice | None:
         """Why the frames cannot support the scale, and which they can; None if they can."""
-        return advise(self.scene)
+        agreeing = [each.agreeing for each in self._diagnostics]
+        return advise(self.scene, float(np.mean(agreeing)))
 
     @property
     def settings(self) -> dict[str, Any]:

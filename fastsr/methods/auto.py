@@ -43,16 +43,17 @@ class Auto:
         scene, grid = problem.scene, problem.grid
         sigma = scene.noise.total(scene.colour.energies.sum())
         noise = replace(scene.noise, sigma=max(scene.noise.sigma, sigma / _WIDEST_RATIO))
+        sigma *= noise.dim**0.5  # the prior must spare the detail of the quietest parts
         prior = FilterBank(sigma, scene.density, scene.blur.width, grid.zoom)
         factors = np.float32(scene.request.strength) * channel_factors(scene.colour.energies)
         repeated = 0.5 * (min(noise.jitter, _MOST_JITTER) * grid.zoom / 2) ** 2
         effort = _FLOW_EFFORT if scene.motion.estimates_flow else 1
         reweighting = Reweighting(problem, noise, (sigma / noise.sigma) ** 2, len(prior.steps))
-        bound, image = LowerBound(problem.burst, grid, noise.sigma), reweighting.start.average()
+        bound, image = LowerBound(problem.burst, grid, noise.sigma * noise.dim**0.5), reweighting.start.average()
 
         def majoriser(data: DataTerm, image: ndarray, n: int) -> Quadratic:
             stencil = prior.stencil(image, n, data.coverage)
-            add_tikhonov(data.coverage, _THIN * scene.density, _THIN_WEIGHT, repeated, stencil)
+            add_tikhonov(data.coverage, _THIN * noise.dim * scene.density, _THIN_WEIGHT * noise.dim, repeated, stencil)
             rhs = bound.penalise(image, scene.density, stencil, factors) if n else None
             preconditioner = partial(prior.preconditioner, stencil, round=n, coverage=data.coverage)
             return Quadratic(factors, stencil, rhs, preconditioner)

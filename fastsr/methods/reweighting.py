@@ -22,13 +22,13 @@ _SPARE_FROM = 5  # frames
 class Reweighting:
     """The weights are renewed before each of the first `rounds`, until they settle. `unit` multiplies them.
 
-    The reference's neighbour is left out until the last renewal, when the estimate is checked against both.
+    A frame near the reference is left out until the last renewal, when the estimate is checked against both.
     """
 
     def __init__(self, problem: Problem, noise: Noise, unit: float, rounds: int) -> None:
         burst, grid, count = problem.burst, problem.grid, len(problem.burst.weights)
         self._noise, self._rounds, self._enlargement = noise, rounds, Enlargement(burst, grid)
-        self._held_out = [burst.reference - 1 if burst.reference else 1] * (count >= _SPARE_FROM)
+        self._held_out = [burst.reference + (2 if burst.reference < 2 else -2)] * (count >= _SPARE_FROM)
         self._witnesses = [burst.reference, *self._held_out]
         self._failure: ndarray | None = None
         views = self._enlargement.views()

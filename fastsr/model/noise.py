@@ -2,12 +2,10 @@
 
 from dataclasses import dataclass
 
-_DIMMEST = 0.15  # of the usual variance: what is left of it in the dark
-
 
 @dataclass(frozen=True)
 class Noise:
-    """A sample of weight 1 has the variance `sigma² * (1 + shot * (luma - level)) + (jitter * slope)²`.
+    """A sample of weight 1 has the variance `sigma² * max(1 + shot * (luma - level), dim / 2) + (jitter * slope)²`.
 
     The first term is the sensor's. The second is all that errs in proportion to the picture's slope, as a misplaced
     sample does: motion, demosaicking, sharpening and compression. All is in scene values and low-res pixels.
@@ -16,14 +14,16 @@ class Noise:
     sigma: float
     shot: float = 0.0
     level: float = 0.0  # the usual luma
+    dim: float = 1.0  # the variance of the quieter parts, over sigma²
     jitter: float = 0.0
     lighting: float = 0.0  # the rms of smooth changes in brightness from frame to frame, beyond each one's exposure
+    outliers: float = 0.0  # the share of the samples that disagree with the reference
 
     @property
     def sensor_terms(self) -> tuple[float, float, float]:
         """(a, b, c), where the sensor's variance is `max(a + b * luma, c)`."""
         variance = self.sigma**2
-        return variance * (1 - self.shot * self.level), variance * self.shot, variance * _DIMMEST
+        return variance * (1 - self.shot * self.level), variance * self.shot, variance * self.dim / 2
 
     def total(self, energy: float) -> float:
         """The rms error in a picture whose mean squared slope along each axis is `energy`."""

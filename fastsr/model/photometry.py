@@ -29,18 +29,19 @@ class Photometry:
 
     gains: ndarray
     offsets: ndarray
+    precisions: ndarray  # under 1 for a frame that is noisier than its exposure explains
 
     @classmethod
     def equal(cls, count: int) -> Self:
-        return cls(np.ones(count), np.zeros(count))
+        return cls(np.ones(count), np.zeros(count), np.ones(count))
 
     def __getitem__(self, frames: Indices) -> "Photometry":
-        return Photometry(self.gains[frames], self.offsets[frames])
+        return Photometry(self.gains[frames], self.offsets[frames], self.precisions[frames])
 
     @property
     def weights(self) -> ndarray:
         """Each frame's precision over the reference's: bringing up a darker frame brings up its noise."""
-        return np.minimum(self.gains**2, 1)
+        return np.minimum(self.gains**2, 1) * self.precisions
 
     def scene_values(self, signal: float) -> ndarray:
         """What gives each frame this signal."""

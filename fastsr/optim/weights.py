@@ -1,12 +1,13 @@
 """The error model. Each sample's weight is the inverse of its variance,
 
-    v = e + 2 * x * (1 + x / (knee * e)),    e = sensor + (jitter * slope)² / 2,    x = max(r² - allowed, 0).
+    v = e * (1 + 2 u² / (1 + u) + 2 u² / knee),    e = sensor + (jitter * slope)² / 2,    u = max(r² - allowed, 0) / e.
 
 e is what `Noise` expects; the other half of the slope's term repeats in every frame, so the prior answers for it.
 r² is the squared residual, pooled over 5 x 5 samples. What a `Tolerance` does not allow of it is added variance, and
-past the knee the weight falls faster, so that an occluder has no pull. The reference has no x.
+past the knee the weight falls faster, so that an occluder has no pull. The reference has no u.
 """
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -30,12 +31,15 @@ class Tolerance(NamedTuple):
     noise: float  # allowed, as a multiple of the noise's variance
     detail: float  # and of the prediction's squared Laplacian
     slope: float  # and of its squared slope
+    give: float  # the share of those last two that adds to e in the divisor of u
     knee: float
 
 
 # The reference is aliased, so only local means are compared with it.
-_OF_REFERENCE = Tolerance(raw=0.0, smooth=7.0, noise=3.5, detail=6.0, slope=0.01, knee=3.0)
-_OF_ESTIMATE = Tolerance(raw=1.0, smooth=2.0, noise=1.66, detail=0.3, slope=0.0, knee=30.0)
+_OF_REFERENCE = Tolerance(raw=0.0, smooth=7.0, noise=2.5, detail=2.0, slope=0.01, give=1.0, knee=3.0)
+_OF_ESTIMATE = Tolerance(raw=1.0, smooth=2.0, noise=0.8, detail=0.12, slope=0.0, give=0.7, knee=30.0)
+_RARE, _LENIENCE = 0.05, 2.0  # a share of outliers; and what is added to `noise` and `detail` where there are none
+_WIDEST = 9  # times sigma², that e may be: the prior would shrink a star whose samples all weigh next to nothing
 _OCCLUDED = 8  # times the lighting's rms, past which a change is something in the way
 _LEAK = 0.03  # of a residual's local variance, that shows in its local mean
 
@@ -53,7 +57,7 @@ def weigh_against_reference(
 
     Frames that differ in blur first get one another's. `views` is overwritten.
     """
-    compared, tolerance = burst, _OF_REFERENCE
+    compared, tolerance = burst, _lenient(_OF_REFERENCE, noise)
     if blur.varies:
         compared, views = cross_blurred(burst, views, blur.whole, scale)
     if noise.lighting:
@@ -65,8 +69,15 @@ def weigh_against_reference(
 
 
 def weigh_against_estimate(burst: Burst, predicted: ndarray, noise: Noise, rounds: int) -> Weights:
-    """By what the estimate predicts, which is overwritten. Its error in detail halves with each of its `rounds`."""
-    return _weighed(burst, predicted, noise, _OF_ESTIMATE._replace(detail=_OF_ESTIMATE.detail * 2.0 ** (1 - rounds)))
+    """By what the estimate predicts, which is overwritten. Its error in detail falls with each of its `rounds`."""
+    tolerance = _lenient(_OF_ESTIMATE, noise)
+    return _weighed(burst, predicted, noise, tolerance._replace(detail=tolerance.detail / 3 ** (rounds - 1)))
+
+
+def _lenient(tolerance: Tolerance, noise: Noise) -> Tolerance:
+    """Where outliers are rare, a misfit is more likely the prediction's own."""
+    more = _LENIENCE * math.exp(-noise.outliers / _RARE)
+    return tolerance._replace(noise=tolerance.noise + more, detail=tolerance.detail + more)
 
 
 def _lighting(burst: Burst, predicted: ndarray, noise: Noise) -> ndarray:
@@ -85,7 +96,7 @@ def _lighting(burst: Burst, predicted: ndarray, noise: Noise) -> ndarray:
 
 def _weighed(burst: Burst, predicted: ndarray, noise: Noise, tolerance: Tolerance) -> Weights:
     precisions, inliers = np.empty((2, *burst.weights.shape), np.float32)
-    terms = *map(float, noise.sensor_terms), float(noise.jitter**2)
+    terms = *map(float, noise.sensor_terms), float(noise.jitter**2), float(_WIDEST * noise.sigma**2)
     step = 1 if burst.mosaic is None else 2
     kept = precision(
         burst.planes, predicted, burst.weights, terms, tuple(tolerance), burst.reference, step, precisions, inliers

@@ -14,7 +14,7 @@ from fastsr.estimate.motion.alignment import at_rest
 from fastsr.estimate.motion.flow import estimate_flow, local_motion
 from fastsr.estimate.motion.registration import refine_registration, register
 from fastsr.estimate.motion.selection import select_frames
-from fastsr.estimate.noise import estimate_noise, single_frame_noise
+from fastsr.estimate.noise import estimate_noise, estimate_precisions, single_frame_noise
 from fastsr.estimate.optics.blur import estimate_psf, estimate_transfer, pilot_edges
 from fastsr.estimate.pilot import Pilot, solve_pilot
 from fastsr.estimate.pyramid import Level
@@ -111,7 +111,8 @@ def _refined_estimates(scene: Scene, overview: Level, deblurs: bool) -> tuple[Sc
         if not motion.flow and _needs_flow(before, scene, pilots):
             scene = replace(scene, motion=estimate_flow(scene, overview))
         else:
-            scene = replace(scene, noise=estimate_noise(scene, pilots))
+            photometry = replace(photometry, precisions=estimate_precisions(scene, pilots))
+            scene = replace(scene, photometry=photometry, noise=estimate_noise(scene, pilots))
             if not left or _has_settled(before, scene):
                 break
         pilots = _solve_pilots(scene, pilots)
@@ -134,6 +135,8 @@ def _needs_flow(before: Scene, after: Scene, pilots: list[Pilot]) -> bool:
 
 def _has_settled(before: Scene, after: Scene) -> bool:
     gains = np.abs(np.log(after.photometry.gains / before.photometry.gains)).max()
-    return after.noise.sigma < _NOISE_CHANGE * before.noise.sigma and (
-        bool(after.motion.flow) or gains < np.log(_GAIN_CHANGE)
+    is_level = bool(after.motion.flow) or gains < np.log(_GAIN_CHANGE)
+    noisier = (
+        after.noise.sigma / before.noise.sigma * (before.photometry.precisions / after.photometry.precisions) ** 0.5
     )
+    return is_level and noisier.max() < _NOISE_CHANGE

@@ -15,6 +15,8 @@ from fastsr.scene.realignment import realigned
 from fastsr.scene.request import Request
 from fastsr_kernels import pixels
 
+_HEADROOM = 0.05  # of the contrast
+
 
 def read_planes(
     request: Request,
@@ -44,6 +46,9 @@ def read_planes(
     for c, n in np.argwhere(missing.any((2, 3))):
         known = ~missing[c, n] & (weights[n] > 0)
         planes[c, n] = inpainted(np.nan_to_num(planes[c, n, None]), known[None].astype(np.float32), 0.02)[0]
+    # A bound says little where a darker frame can measure past it.
+    for n in np.flatnonzero(ceilings < ceilings.max()):
+        weights[n, clipped[:, n].all(0)] /= 1 + ((ceilings.max() - ceilings[n]) / _HEADROOM) ** 2
     return planes, weights, Censored.of(clipped, missing, weights)
 
 

@@ -16,7 +16,7 @@ def precision(
     observed: ndarray,  # (C, N, h, w)
     predicted: ndarray,  # the same, NaN where unknown; overwritten by the residuals
     weights: ndarray,  # (N, h, w)
-    noise: Floats,  # the sensor's variance at level 0, its rise with the level, its least, and jitter²
+    noise: Floats,  # the sensor's variance at level 0, its rise with the level, its least; jitter²; the most of both
     tolerance: Floats,  # the fields of `optim.weights.Tolerance`
     reference: int,
     step: int,  # between samples of one colour
@@ -36,7 +36,10 @@ def precision(
 
 @helper
 def _describe(observed: ndarray, predicted: ndarray, weights: ndarray, step: int, k: int, planes: ndarray) -> None:
-    """The prediction's squared slope and Laplacian, summed over the channels; and the frame's level."""
+    """The prediction's squared slope and Laplacian, summed over the channels; and its level.
+
+    A weight that followed the sample's own level would favour the dark side of the noise.
+    """
     channels, _, height, width = observed.shape
     for i in range(height):
         for j in range(0, width, LANES):
@@ -52,7 +55,9 @@ def _describe(observed: ndarray, predicted: ndarray, weights: ndarray, step: int
                 details += laplacian * laplacian
             store(planes, (SLOPE, i, j), slopes * (0.5 / step**2))
             store(planes, (DETAIL, i, j), details * (1 / 32))
-            store(planes, (LEVEL, i, j), _tent(observed, 0, k, i, j) / (_tent(weights[None], 0, k, i, j) + 1e-20))
+            level = load(predicted, (0, k, i, j))
+            known = level > -HUGE
+            store(planes, (LEVEL, i, j), maximum(level, -HUGE) * known + load(observed, (0, k, i, j)) * (1 - known))
 
 
 @helper
@@ -87,8 +92,8 @@ def _weigh(
     inliers: ndarray,
 ) -> tuple[float, float]:
     _, height, width = planes.shape
-    dark, shot, least, jitter = noise
-    _, _, of_noise, of_detail, of_slope, knee = tolerance
+    dark, shot, least, jitter, most = noise
+    _, _, of_noise, of_detail, of_slope, give, knee = tolerance
     lines, kept, count = scratch((3, width)), splat(0), splat(0)
     for i in range(height):
         for n in range(3):
@@ -98,15 +103,15 @@ def _weigh(
         for j in range(0, width, LANES):
             misfit, slope, detail = _pooled(lines, MISFIT, j), _pooled(lines, SLOPE, j), _pooled(lines, DETAIL, j)
             weight = load(weights, (k, i, j))
-            sensor = maximum(dark + shot * load(planes, (LEVEL, i, j)) * weight, least) / (weight + 1e-12)
+            sensor = maximum(dark + shot * load(planes, (LEVEL, i, j)), least) / (weight + 1e-12)
             expected = sensor + 0.5 * jitter * slope
-            allowed = of_noise * (channels * sensor + jitter * slope) + of_detail * detail + of_slope * slope
-            excess = maximum(misfit - allowed, 0) * ((not is_reference) / channels)
-            variance = expected + 2 * excess * (1 + excess / (knee * (expected + 0.001 * slope)))
-            valid = weight > 0
-            store(out, (k, i, j), valid / variance)
-            store(inliers, (k, i, j), valid * expected / variance)
-            kept, count = kept + valid * expected / variance, count + valid
+            own = (of_detail * detail + of_slope * slope) * (1 / channels)
+            allowed = of_noise * (sensor + jitter * slope * (1 / channels)) + own
+            excess = maximum(misfit * (1 / channels) - allowed, 0) * (not is_reference) / (expected + give * own)
+            share = (weight > 0) / (1 + 2 * excess * excess * (1 / (1 + excess) + 1 / knee))
+            store(out, (k, i, j), share * maximum(1 / expected, weight * (1 / most)))
+            store(inliers, (k, i, j), share)
+            kept, count = kept + share, count + (weight > 0)
     return lane_sum(kept), lane_sum(count)
 
 

@@ -101,7 +101,7 @@ def test_the_default_output_keeps_the_light_of_photon_counts(tmp_path):
 
 def test_a_clip_keeps_the_light_of_photon_counts():
     frames = counted(0.3 * SCENE[:48, :48]).astype(np.uint16)
-    pictures = fastsr.super_resolve_video(frames, motion=np.zeros((len(frames), 2)))
+    pictures = fastsr.super_resolve_video(frames)
     assert np.mean(list(pictures)) == pytest.approx(frames.mean(), rel=0.1)
 
 

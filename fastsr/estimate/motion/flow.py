@@ -1,6 +1,6 @@
 """Dense flow, for what one homography per frame does not explain: parallax, people, rolling shutter, turbulence."""
 
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy import ndarray
@@ -34,8 +34,8 @@ class _Tuning:
 
 
 # A frame is aliased, so flow measured against it is kept smooth. Against the estimate it can follow detail.
-_AGAINST_FRAME = _Tuning(noise=0.35, slack=0.06, smoothness=12.0, ease=0.03, warps=3, sweeps=8, uncertainty=0.1)
-_AGAINST_ESTIMATE = _Tuning(noise=1.4, slack=0.1, smoothness=2.2, ease=0.012, warps=1, sweeps=20, uncertainty=0.04)
+_AGAINST_FRAME = _Tuning(noise=0.22, slack=0.06, smoothness=12.0, ease=0.03, warps=3, sweeps=8, uncertainty=0.1)
+_AGAINST_ESTIMATE = _Tuning(noise=0.8, slack=0.1, smoothness=2.2, ease=0.012, warps=1, sweeps=20, uncertainty=0.04)
 
 
 def local_motion(comparisons: list[Comparison], alignment: Alignment) -> float:
@@ -56,7 +56,8 @@ def local_motion(comparisons: list[Comparison], alignment: Alignment) -> float:
 
 def estimate_flow(scene: Scene, overview: Level) -> Motion:
     """The scene's global motion, with a dense correction of each frame against the reference, on the overview."""
-    levels, alignment = overview.pyramid(_COARSEST), Alignment(scene.motion.maps, *astuple(scene.photometry))
+    levels, photometry = overview.pyramid(_COARSEST), scene.photometry
+    alignment = Alignment(scene.motion.maps, photometry.gains, photometry.offsets)
     start = np.zeros((len(overview.values), 2, *levels[-1].shape), np.float32)
     flow = _descend(levels, scene.reference, alignment, start, scene.noise.sigma / overview.pixel)
     top, left = overview.to_frame[0, :2, 2] + 0.5 - overview.pixel / 2

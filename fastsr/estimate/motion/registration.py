@@ -54,7 +54,9 @@ def fitted_model(scene: Scene) -> str:
 def composed(scene: Scene, alignment: Alignment, luma: float = 1) -> tuple[Motion, Photometry]:
     """The scene's, after an alignment of its corrected frames in a plane of `luma` times their mean."""
     alignment, old = alignment.anchored(scene.reference), scene.photometry
-    photometry = Photometry(old.gains * alignment.gains, old.offsets + old.gains * alignment.offsets / luma)
+    photometry = replace(
+        old, gains=old.gains * alignment.gains, offsets=old.offsets + old.gains * alignment.offsets / luma
+    )
     return scene.motion if scene.motion.model == "given" else replace(scene.motion, maps=alignment.maps), photometry
 
 

@@ -9,11 +9,12 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr.model.burst import Burst, mixed
-from fastsr.model.filters import resample
+from fastsr.model.filters import eroded, resample
 from fastsr.model.geometry import Grid, zooming
 
-_BLOCK = 20  # low-res pixels
+_BLOCK, _REACH = 20, 4  # low-res pixels
 _NOISE_REACH = 3.5  # sigmas by which noise alone takes the least of a block under its median
+_TAIL = 4  # times the distance from the median to the lower quartile, that the darkest value is taken to be
 _DEEPENING = 8  # times its depth in the frame, by which deblurring may deepen a valley
 _RHO = np.array([0.034, 0.004], np.float32)  # of the data's weight: where the bound was ever active, and elsewhere
 _TOLERANCE = 0.003  # share of the light above the bound, that may lie under it
@@ -34,7 +35,7 @@ class LowerBound:
 
     def project(self, image: ndarray) -> ndarray:
         """With what the rounds have left under the bound cut off."""
-        return image if self._u is None else mixed(self._basis, np.maximum(self._channels(image), self._l))
+        return mixed(self._basis, np.maximum(self._channels(image), self._l))
 
     def penalise(self, image: ndarray, density: float, stencil: ndarray, factors: ndarray) -> ndarray | None:
         """Update z and u, add rho to the prior's `stencil`, and return the right-hand side rho * (z - u)."""
@@ -53,19 +54,19 @@ class LowerBound:
 
 
 def _ground(burst: Burst, grid: Grid, noise: float) -> tuple[ndarray, ndarray]:
-    """The bound and the local median. Where the reference has anything darker than that, the bound is far below."""
+    """The bound and the reference's local median. Near anything darker than that, the bound is far below."""
     own = burst.only([burst.reference])
-    channels = own.planes if len(own.planes) == 1 else mixed(burst.basis.T, own.planes)
-    known = own.weights > 0 if burst.mosaic is None else own.weights * burst.mosaic > 0
-    values = np.where(known, channels[:, 0], np.inf)
+    channels = (own.planes if len(own.planes) == 1 else mixed(burst.basis.T, own.planes))[:, 0]
+    values = np.where((own.weights if burst.mosaic is None else own.weights * burst.mosaic) > 0, channels, np.inf)
     down, across = (max(size // _BLOCK, 1) for size in burst.frame_shape)
     rows, cols = burst.frame_shape[0] // down, burst.frame_shape[1] // across
     blocks = values[:, : down * rows, : across * cols].reshape(-1, down, rows, across, cols).swapaxes(2, 3)
     blocks = np.sort(blocks.reshape(-1, down, across, rows * cols))
-    medians = np.take_along_axis(blocks, np.isfinite(blocks).sum(-1, keepdims=True) // 2, -1)[..., 0]
-    with np.errstate(invalid="ignore"):
-        bounds = medians - _DEEPENING * np.maximum(medians - blocks[..., 0] - _NOISE_REACH * noise, 0) - 2 * noise
-    maps = zooming(1 / rows, 1 / cols) @ np.linalg.inv(grid.matrix @ own.warp.maps[0])
-    both = np.nan_to_num(np.array([bounds, medians], np.float32), nan=-1e3, posinf=0)
-    bound, median = resample(both, maps, grid.shape)
+    ranks = (np.isfinite(blocks).sum(-1, keepdims=True) * np.array([0.25, 0.5])).astype(int)
+    quartiles, medians = np.moveaxis(np.nan_to_num(np.take_along_axis(blocks, ranks, -1), posinf=-1e3), -1, 0)
+    spreads = _TAIL * (medians - quartiles)
+    medians, spreads = resample(np.array([medians, spreads]), zooming(1 / rows, 1 / cols), burst.frame_shape)
+    depths = np.maximum(np.maximum(medians - eroded(values, _REACH), spreads) - np.float32(_NOISE_REACH * noise), 0)
+    both = np.array([medians - _DEEPENING * depths - np.float32(2 * noise), medians])
+    bound, median = resample(both, np.linalg.inv(grid.matrix @ own.warp.maps[0]), grid.shape)
     return bound, median

@@ -50,6 +50,11 @@ class Diagnostics:
             solution.changes,
         )
 
+    @property
+    def agreeing(self) -> float:
+        """How many frames agree with the reference at a usual place."""
+        return float(np.sum(self.inliers.sum((1, 2)) / np.maximum(self.totals[1], 1)) / 255)
+
     def to_bytes(self) -> bytes:
         file, warp = io.BytesIO(), self.warp
         np.savez(file, self.origins, warp.maps, warp.flow, self.inliers, self.totals, self.fallback, self.changes)
