@@ -13,10 +13,10 @@ from fastsr.model.geometry import Grid, Warp, shifting, zooming
 from fastsr.model.motion import Flow, Motion
 from fastsr.model.operator import Operator
 from fastsr.scene.scene import Scene
-from fastsr_kernels.align import DD, DE, DR, EE, ONE, RE, RR, D, E, R
+from fastsr_kernels.align import DD, DE, ONE, RE, RR, D, E, R
 from fastsr_kernels.flow import improve_flow
 
-_CHANCE = 0.25  # of a block's misfit: what a shift may explain of noise and aliasing
+_SURE = 1.2  # standard errors
 _COARSEST = 12  # pixels on the shorter side
 
 
@@ -39,19 +39,22 @@ _AGAINST_ESTIMATE = _Tuning(noise=0.8, slack=0.1, smoothness=2.2, ease=0.012, wa
 
 
 def local_motion(comparisons: list[Comparison], alignment: Alignment) -> float:
-    """The rms shift, in pixels, that small blocks of a few frames ask for beyond chance. Steep blocks count more."""
-    frames = np.unique(np.linspace(0, len(alignment.maps) - 1, 6).astype(int))
-    blocks = [each[frames].block_sums(alignment[frames], 8) for each in comparisons]
-    s = np.concatenate([sums.reshape(-1, sums.shape[-1]) for sums in blocks]).astype(float).T
-    s = s[:, s[ONE] > 0.25 * s[ONE].max()]
-    dd, dr, rr, de, re, ee = (
-        s[both] - s[a] * s[b] / s[ONE]
-        for both, a, b in ((DD, D, D), (DR, D, R), (RR, R, R), (DE, D, E), (RE, R, E), (EE, E, E))
-    )
-    texture = dd + rr + 1e-20
-    dd, rr = dd + 0.02 * texture, rr + 0.02 * texture
-    explained = (rr * de**2 - 2 * dr * de * re + dd * re**2) / (dd * rr - dr**2)
-    return float(2 * np.maximum(explained - _CHANCE * ee, 0).sum() / (texture.sum() + 1e-20)) ** 0.5
+    """About the rms shift, in pixels, on which neighbouring blocks of a few frames agree. Steep blocks count more.
+
+    Noise, aliasing and blur each push a block its own way, and so cancel in the product of two blocks' pushes.
+    """
+    frames, products, total = np.unique(np.linspace(0, len(alignment.maps) - 1, 6).astype(int)), [], 1e-20
+    for each in comparisons:
+        s = np.moveaxis(each[frames].block_sums(alignment[frames], 8).astype(float), -1, 0)
+        textures, errors = (
+            s[both] - s[[D, R]] * s[other] / (s[ONE] + 1e-9) for both, other in (([DD, RR], [D, R]), ([DE, RE], [E]))
+        )
+        shifts = errors.sum((2, 3), keepdims=True) / (textures.sum((2, 3), keepdims=True) + 1e-20)
+        pushes = (errors - shifts * textures) / np.sqrt(np.abs(textures.sum(0)) + 1e-20)
+        products += [(way[..., 1:] * way[..., :-1]).sum(0).ravel() for way in (pushes, pushes.swapaxes(2, 3))]
+        total += textures.sum()
+    agreements = np.concatenate(products)
+    return float(max(agreements.sum() - _SURE * np.linalg.norm(agreements), 0) / total) ** 0.5
 
 
 def estimate_flow(scene: Scene, overview: Level) -> Motion:
