@@ -60,6 +60,16 @@ def test_a_periodic_pattern_is_registered_to_a_whole_period():
     assert np.abs((result.motion[:, :2, 2] - burst.motion + 3) % 6 - 3).max() < 0.05
 
 
+def test_a_checkerboard_as_fine_as_noise_is_registered_and_keeps_its_contrast():
+    rows, cols = np.indices((192, 192))
+    burst = fastsr.simulate((rows // 4 + cols // 4) % 2 * 200.0 + 20, noise=2, margin=16)
+    result = fastsr.super_resolve(burst.frames, motion="translation")
+    assert not result.dropped
+    assert np.abs((result.motion[:, :2, 2] - burst.motion + 1) % 2 - 1).max() < 0.1
+    assert result.gains == pytest.approx(1, abs=0.2)
+    assert result.image.std() > burst.frames[burst.reference].std()
+
+
 @pytest.mark.parametrize(
     ("camera", "model"),
     [({"shift": 18}, "translation"), ({"roll": 6, "zoom": 0.03}, "affine"), ({"tilt": 1.5}, "homography")],
@@ -117,6 +127,8 @@ def test_a_glow_that_is_fixed_to_the_sensor_does_not_hold_the_frames():
     glow = 100 * np.exp(-((np.indices((80, 80)) - 35) ** 2).sum(0) / 2 / 25**2)
     frames = noisy(0.3 * shifted(texture((192, 192))) + glow, 1)
     assert error(fastsr.register(frames, motion="translation"), SHIFTS, (80, 80)) < 0.2
+    flow = fastsr.register(frames, motion="flow")[:, 16:-16, 16:-16]
+    assert np.sqrt(np.square(flow - SHIFTS[:, None, None]).sum(-1).mean()) < 0.3
 
 
 def page(shape, seed=0):

@@ -31,9 +31,13 @@ class Stage:
         return self._vote(self.own, self.warp(np.eye(3)[None]))[1, 0]
 
     @property
+    def has_detail(self) -> bool:
+        return self.evidence > self.comparison.block**2
+
+    @property
     def power(self) -> float:
         """Those of them that would tell a wrong alignment."""
-        return self.evidence * (1 - min(self.periodicity, 0.9))
+        return self.evidence * (1 - self.periodicity)
 
     def scores(self, frames: Indices, maps: ndarray) -> ndarray:
         """The mean correlation of slopes over the blocks that show something; see the kernel."""

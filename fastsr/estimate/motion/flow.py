@@ -6,6 +6,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr.estimate.motion.alignment import Alignment, Comparison, against_frame, at_rest
+from fastsr.estimate.motion.shading import without_shading
 from fastsr.estimate.pyramid import Level
 from fastsr.model.burst import Burst
 from fastsr.model.filters import BELL, BOX, averaged, resample
@@ -59,8 +60,8 @@ def local_motion(comparisons: list[Comparison], alignment: Alignment) -> float:
 
 def estimate_flow(scene: Scene, overview: Level) -> Motion:
     """The scene's global motion, with a dense correction of each frame against the reference, on the overview."""
-    levels, photometry = overview.pyramid(_COARSEST), scene.photometry
-    alignment = Alignment(scene.motion.maps, photometry.gains, photometry.offsets)
+    alignment = Alignment(scene.motion.maps, scene.photometry.gains, scene.photometry.offsets)
+    levels = without_shading(overview, scene.reference, alignment).pyramid(_COARSEST)
     start = np.zeros((len(overview.values), 2, *levels[-1].shape), np.float32)
     flow = _descend(levels, scene.reference, alignment, start, scene.noise.sigma / overview.pixel)
     top, left = overview.to_frame[0, :2, 2] + 0.5 - overview.pixel / 2

@@ -1,5 +1,7 @@
 """Finding each frame in the reference from no first guess, and knowing when that has failed."""
 
+from itertools import takewhile
+
 import numpy as np
 from numpy import ndarray
 
@@ -14,7 +16,6 @@ _ALIGNED, _CERTAIN = 0.3, 0.8
 _AMPLE = 3000  # pixels that show something, and do not repeat
 _BETTER = 0.9  # the share of an alignment's disagreement that another must stay under, to replace it
 _NOISE = 2  # sigmas, within which a slope or a difference may be noise
-_FLICKER = 0.2  # log gain, under which a difference in contrast may be the content's or the blur's
 _EXACT = 2e-3  # of the contrast: interpolation errs by this much, even where there is no noise
 _REST = np.eye(3)[None]
 
@@ -32,8 +33,9 @@ class Search:
         self.noise = _NOISE * max(spatial_noise(levels[0].values[reference], levels[0].weights[reference]), _EXACT)
         self._all = [Stage(level, reference, view, self.noise / 2**depth) for depth, level in enumerate(levels)]
         ample = (stage for stage in self._all[::-1] if stage.level.values[0].size > _AMPLE and stage.power > _AMPLE)
-        self.judge = next(ample, None) or max(self._all, key=lambda stage: stage.power)
-        self.stages, everyone = self._all[self._all.index(self.judge) :], slice(None)
+        self.judge = next(ample, None) or max(self._all, key=lambda stage: (stage.has_detail, stage.power))
+        coarser, everyone = self._all[self._all.index(self.judge) + 1 :], slice(None)
+        self.stages = [self.judge, *takewhile(lambda stage: stage.has_detail, coarser)]  # a fine pattern fades out
 
         self.alignment = self._refine(everyone, start, self.stages[1:] or self.stages)
         self.scores = self.judge.scores(everyone, self.alignment.maps)
@@ -142,6 +144,5 @@ def _match_exposures(frames: Level, warped: ndarray, maps: ndarray) -> Alignment
     across = np.einsum("anij,nij->an", np.abs(np.diff(both, axis=3)), weights[..., 1:] * weights[..., :-1])
     own, theirs = down + across + 1e-9
     gains = (own / theirs).astype(float).clip(1 / 64, 64)
-    gains[np.abs(np.log(gains)) < _FLICKER] = 1
     own, theirs = np.einsum("anij,nij->an", both, weights) / (weights.sum((1, 2)) + 1e-20)
     return Alignment(np.broadcast_to(maps, (len(gains), 3, 3)), gains, own - gains * theirs)

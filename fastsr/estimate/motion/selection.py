@@ -23,7 +23,6 @@ from fastsr.scene.scene import Selection
 _LEAST_USED, MOST_USED, _PER_PIXEL = 100, 256, 16  # frames of a long clip, and its samples for each output pixel
 _COARSEST = 24  # pixels on the shorter side
 _BLANK = 1e-6  # of the slope energy of a frame with detail
-_FADED = 0.1  # of the slope energy on the level that has most
 _UNALIGNED, _FEATURELESS, _EMPTY = (
     "unrelated to the reference, or hardly overlapping it",
     "blank",
@@ -93,7 +92,6 @@ def _align(request: Request, among: list[int]) -> tuple[Sensor, Selection, Match
         reference, match = _given_match(request, request.motion[frames], levels, candidates)
         return sensor, Selection(frames, reference, dropped), match
 
-    levels = _with_features(levels, candidates[0])
     sharpness = _slope_energy(_without_lamps(levels[min(1, len(levels) - 1)]))
     search = _search(request, levels, candidates, sharpness)
     kept = search.aligned
@@ -177,9 +175,3 @@ def _duplicates(level: Level, frames: ndarray, in_order: list[int]) -> dict[int,
     firsts: dict[int, int] = {}
     originals = {k: firsts.setdefault(hashes[k], k) for k in in_order}
     return {k: f"a duplicate of frame {original}" for k, original in originals.items() if original != k}
-
-
-def _with_features(levels: list[Level], reference: int) -> list[Level]:
-    """Without the coarse levels on which a fine pattern has been smoothed away."""
-    energies = np.array([_slope_energy(level[[reference]])[0] * level.pixel**2 for level in levels])
-    return levels[: np.flatnonzero(energies >= _FADED * energies.max())[-1] + 1]
