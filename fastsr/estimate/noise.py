@@ -10,7 +10,7 @@ from numpy import ndarray
 from fastsr.estimate.pilot import Pilot
 from fastsr.estimate.ranks import quantile, weighted_quantile
 from fastsr.model.burst import Burst
-from fastsr.model.filters import squared_slopes
+from fastsr.model.filters import block_totals, squared_slopes
 from fastsr.model.noise import Noise
 from fastsr.optim.reconstruct import reconstruct
 from fastsr.scene.scene import Scene
@@ -123,7 +123,7 @@ def spatial_noise(image: ndarray, weights: ndarray, step: int = 1) -> float:
 
 def spectral_noise(image: ndarray) -> float:
     """From the median of the power spectrum, which a grating that fills the view does not raise."""
-    image = image[:64, :64]
+    image = image[tuple(slice(max(size // 2 - 32, 0), size // 2 + 32) for size in image.shape)]
     taper = np.outer(*(np.hanning(size + 2)[1:-1] for size in image.shape))
     power = np.abs(np.fft.rfft2((image - image.mean()) * taper)) ** 2
     return (quantile(power) / np.log(2) / np.vdot(taper, taper)) ** 0.5
@@ -139,9 +139,8 @@ def block_means(layers: ndarray, known: ndarray) -> ndarray:
 def _block_sums(layers: ndarray, known: ndarray) -> ndarray:
     """Of each layer's known values, and last their counts."""
     block = max(min(_BLOCK, *known.shape[-2:]), 1)
-    down, across = (np.eye(size // block, dtype=np.float32).repeat(block, 1) for size in known.shape[-2:])
     layers = np.concatenate([np.where(known, layers, 0), known[None]], dtype=np.float32)
-    return down @ layers[..., : down.shape[1], : across.shape[1]] @ across.T
+    return block_totals(layers, block)
 
 
 def _exact(burst: Burst) -> ndarray:

@@ -41,8 +41,11 @@ class Stage:
 
     def scores(self, frames: Indices, maps: ndarray) -> ndarray:
         """The mean correlation of slopes over the blocks that show something; see the kernel."""
-        agreed, cast = self._vote(frames, self.warp(maps))
-        return agreed / np.maximum(cast, self._quorums[frames])
+        warped = self.warp(maps)
+        agreed, cast = self._vote(frames, warped)
+        # One bright star in a corner can fill the quorum, so the overlap must also span as much of each side.
+        overlaps = np.count_nonzero(np.isfinite(warped[:, ::2, ::2]), (1, 2)) / (_QUORUM**2 * self._area)
+        return agreed / np.maximum(cast, self._quorums[frames]) * np.minimum(overlaps, 1)
 
     def chances(self, frames: ndarray, maps: ndarray) -> ndarray:
         """What these frames would score if wrongly aligned: a period to either side, or on one feature alone."""
@@ -74,6 +77,10 @@ class Stage:
         out = np.empty((1, len(maps), *self.level.shape), np.float32)
         sampling.sample(picture, to_template, NO_FLOW, -0.5, out)
         return out[0]
+
+    @cached_property
+    def _area(self) -> int:
+        return max(np.count_nonzero(np.isfinite(self.comparison.template[:, ::2, ::2])), 1)
 
     @cached_property
     def _period(self) -> ndarray:

@@ -125,6 +125,7 @@ class Fit:
         self.variance = align.CORRELATED * scatter[:, 0] / (scatter[:, 1] + 1e-30) + 1e-10
         precisions = self.variance[:, None] / _PLAUSIBLE**2
         self.hessian = system[:, :10, :10] + precisions[:, :, None] * np.eye(PARAMETERS)
+        self.hessian[:, 8, 8] += system[:, 10, 10]  # means that vary less than the residuals say little of the gain
         # The prior has a Cauchy tail, so that it lets go of a frame that is plainly turned.
         self.gradient = system[:, :10, 10] + precisions * self.to_rest / (1 + (self.to_rest / (3 * _PLAUSIBLE)) ** 2)
 

@@ -7,7 +7,7 @@ from numpy import ndarray
 
 from fastsr.estimate.motion.agreement import Stage
 from fastsr.estimate.motion.alignment import Alignment, Comparison, refined
-from fastsr.estimate.noise import spatial_noise
+from fastsr.estimate.noise import spatial_noise, spectral_noise
 from fastsr.estimate.pyramid import Level
 from fastsr.model.geometry import Grid, Indices
 
@@ -30,7 +30,8 @@ class Search:
     def __init__(self, levels: list[Level], view: Grid, model: str, reference: int, start: ndarray = _REST) -> None:
         self.finest, self.reference, self.view = levels[0], reference, view
         self.model = "homography" if model in ("auto", "flow") else model
-        self.noise = _NOISE * max(spatial_noise(levels[0].values[reference], levels[0].weights[reference]), _EXACT)
+        image, weights = levels[0].values[reference], levels[0].weights[reference]
+        self.noise = _NOISE * max(min(spatial_noise(image, weights), spectral_noise(image) or np.inf), _EXACT)
         self._all = [Stage(level, reference, view, self.noise / 2**depth) for depth, level in enumerate(levels)]
         ample = (stage for stage in self._all[::-1] if stage.level.values[0].size > _AMPLE and stage.power > _AMPLE)
         self.judge = next(ample, None) or max(self._all, key=lambda stage: (stage.has_detail, stage.power))
