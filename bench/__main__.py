@@ -9,11 +9,11 @@ from pathlib import Path
 import cpuinfo
 import psutil
 
-from bench.speed import limits, races, startup, wide
+from bench.speed import limits, many, races, startup, wide
 from bench.speed.chart import draw
 from fastsr_kernels.jit import thread_count
 
-USUAL = (races.opencv, races.scipy, wide.wide, startup.startup, limits.limits)
+USUAL = (races.opencv, races.scipy, wide.wide, many.many, startup.startup, limits.limits)
 SLOW = (wide.huge, startup.cold)
 SECTIONS = {section.__name__: section for section in USUAL + SLOW}
 

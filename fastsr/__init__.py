@@ -9,8 +9,9 @@ if TYPE_CHECKING:
     from fastsr.api import register, super_resolve, super_resolve_many
     from fastsr.bounds import cramer_rao_bound
     from fastsr.imaging import ImagingModel
-    from fastsr.methods.registry import BTV, EM, GMRF, HMRF, LBMAP, MDL, Fuse
+    from fastsr.methods.registry import BTV, EM, GMRF, HMRF, LBMAP, MDL, Fuse, PlugAndPlay
     from fastsr.pipeline.video import super_resolve_video
+    from fastsr.plan import Plan
     from fastsr.result import Result
     from fastsr.simulation import Simulation, simulate
 
@@ -24,6 +25,8 @@ __all__ = [
     "Fuse",
     "ImagingModel",
     "InputError",
+    "Plan",
+    "PlugAndPlay",
     "Result",
     "Simulation",
     "cramer_rao_bound",
@@ -36,9 +39,10 @@ __all__ = [
 
 # Imported on first use, so that `fastsr --help` need not wait for Numba.
 _HOMES = {
-    **dict.fromkeys(("BTV", "EM", "Fuse", "GMRF", "HMRF", "LBMAP", "MDL"), "methods.registry"),
+    **dict.fromkeys(("BTV", "EM", "Fuse", "GMRF", "HMRF", "LBMAP", "MDL", "PlugAndPlay"), "methods.registry"),
     "cramer_rao_bound": "bounds",
     "ImagingModel": "imaging",
+    "Plan": "plan",
     "Result": "result",
     "Simulation": "simulation",
     "register": "api",

@@ -12,13 +12,13 @@ from fastsr.errors import InputError
 from fastsr.io import Source, open_frames
 from fastsr.methods.registry import method_for
 from fastsr.pipeline.georeferenced import with_stated_placement
+from fastsr.pipeline.many import each_burst
 from fastsr.pipeline.placement import place_frames
 from fastsr.pipeline.tiles.canvas import Canvas, check_apart, output_dtype
 from fastsr.pipeline.tiles.progress import Progress, reporting
 from fastsr.pipeline.tiles.workers import check_client, prepared_job
 from fastsr.result import Result
 from fastsr.scene.request import Request
-from fastsr.threads import mapped
 
 
 def super_resolve(
@@ -58,7 +58,7 @@ def super_resolve(
             paths, a folder, a glob, a stack or a video file.
         scale: Any number from 1 to 8, or a (rows, cols) pair. 1 deblurs and denoises.
         method: "auto", "em", "mdl", "lbmap", "hmrf", "gmrf", "btv", "fuse", or the dataclass that holds one
-            method's own parameters.
+            method's own parameters; or `PlugAndPlay(denoiser)`.
         reference: The frame whose view the output shows. Default: the middle one, or the nearest sound one.
         motion: "auto", "translation", "affine", "homography" or "flow"; or known motion from each frame to the
             reference, as (N, 2) shifts, (N, 3, 3) matrices or (N, h, w, 2) displacements.
@@ -142,20 +142,12 @@ def super_resolve_many(
         InputError: When the turn of a burst that is refused comes. The message gives its index.
     """
     signature(super_resolve).bind(bursts, scale, **keywords)
-    if isinstance(bursts, str | bytes) or not isinstance(bursts, Iterable):
-        raise InputError(f"bursts: got a {type(bursts).__name__}; give a list with an array or a path for each burst")
     if keywords.get("out") is not None:
         raise InputError("out: every burst would be written to it; save each result instead")
     total = len(bursts) if isinstance(bursts, Sized) else 0
-
-    def merged(numbered: tuple[int, Source]) -> Result:
-        try:
-            return super_resolve(numbered[1], scale, **keywords)
-        except InputError as error:
-            raise InputError(f"burst {numbered[0]}: {error}") from error
+    solved = each_burst(lambda burst: super_resolve(burst, scale, **keywords), bursts)
 
     def results() -> Iterator[Result]:
-        solved = mapped(merged, enumerate(bursts), threaded=total != 1)
         with reporting(progress, total, "burst") as advance, closing(solved):
             for result in solved:
                 advance()

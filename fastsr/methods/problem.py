@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Protocol
 
+import numpy as np
 from numpy import ndarray
 
 from fastsr.estimate.motion.flow import estimate_local_flow, refine_flow
@@ -20,17 +21,25 @@ class Problem:
     scene: Scene
     grid: Grid  # of the unknown, which reaches beyond the pixels wanted
     burst: Burst
+    assembled: DataTerm | None = None  # of other frames with the same warp and weights, which are then final
 
     @classmethod
-    def prepare(cls, scene: Scene, grid: Grid) -> "Problem":
+    def prepare(cls, scene: Scene, grid: Grid, assembled: DataTerm | None = None) -> "Problem":
         """Read the frames, and bring any estimated flow to their full resolution."""
-        return cls(scene, grid, estimate_local_flow(scene, scene.read(grid)))
+        burst = estimate_local_flow(scene, scene.read(grid))
+        return cls(
+            scene, grid, burst, assembled if assembled and np.array_equal(assembled.weights, burst.weights) else None
+        )
 
     @cached_property
     def operator(self) -> Operator:
+        if self.assembled:
+            return self.assembled.operator
         return Operator(self.burst.warp, self.burst.frame_shape, self.grid, self.scene.blur)
 
     def data_term(self, weights: ndarray | None = None) -> DataTerm:
+        if self.assembled and weights is None:
+            return self.assembled.with_burst(self.burst)
         return DataTerm(self.operator, self.burst, self.burst.weights if weights is None else weights)
 
     def refine_flow(self, image: ndarray) -> "Problem":

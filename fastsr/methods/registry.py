@@ -7,6 +7,7 @@ from fastsr.methods.convex import BTV, GMRF, HMRF
 from fastsr.methods.em import EM
 from fastsr.methods.fuse import Fuse
 from fastsr.methods.lorentzian import LBMAP, MDL
+from fastsr.methods.plug_and_play import PlugAndPlay
 from fastsr.methods.problem import Method
 from fastsr.scene import checks
 
@@ -23,6 +24,6 @@ METHODS: dict[str, type[Method]] = {
 
 
 def method_for(value: Any) -> Method:
-    if type(value) in METHODS.values():
+    if type(value) in (*METHODS.values(), PlugAndPlay):
         return value
     return METHODS[checks.choice("method", value, tuple(METHODS))]()

@@ -12,7 +12,7 @@ from fastsr.model.noise import Noise
 from fastsr.optim.data_term import DataTerm, predict
 from fastsr.optim.fallback import blended, failure
 from fastsr.optim.reconstruct import Reconstruction
-from fastsr.optim.weights import weigh_against_estimate, weigh_against_reference
+from fastsr.optim.weights import Weights, weigh_against_estimate, weigh_against_reference
 
 _SETTLED = 0.002  # change in the share of inliers
 _MEMORY = np.float32(0.25)  # the power at which the reference's weights last: an estimate confirms its own ghosts
@@ -27,10 +27,14 @@ class Reweighting:
 
     def __init__(self, problem: Problem, noise: Noise, unit: float, rounds: int) -> None:
         burst, grid, count = problem.burst, problem.grid, len(problem.burst.weights)
+        self._failure: ndarray | None = None
+        if problem.assembled:  # its weights are final
+            self._problem, self._rounds, self.start = problem, 0, problem.data_term()
+            self._weights = Weights(burst.weights, burst.weights, 1)
+            return
         self._noise, self._rounds, self._enlargement = noise, rounds, Enlargement(burst, grid)
         self._held_out = [burst.reference + (2 if burst.reference < 2 else -2)] * (count >= _SPARE_FROM)
         self._witnesses = [burst.reference, *self._held_out]
-        self._failure: ndarray | None = None
         views = self._enlargement.views()
         self._enlarged = views[:, self._witnesses]
         burst, self._weights = weigh_against_reference(burst, views, noise, problem.scene.blur, grid.scale)

@@ -42,6 +42,11 @@ class Motion:
     maps: ndarray  # (N, 3, 3)
     flow: Flow | None = None
 
+    @classmethod
+    def given(cls, warp: Warp) -> "Motion":
+        flow = Flow(warp.flow, Grid((0, 0), (1, 1), warp.flow.shape[2:])) if warp.flow.size else None
+        return cls("given", warp.maps, flow)
+
     def __getitem__(self, frames: Indices) -> "Motion":
         return Motion(self.model, self.maps[frames], self.flow and Flow(self.flow.values[frames], self.flow.grid))
 

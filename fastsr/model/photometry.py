@@ -61,3 +61,7 @@ class Colour:
 
     basis: ndarray  # orthonormal, from channels to planes
     energies: ndarray  # each plane's mean squared slope
+
+    @classmethod
+    def plain(cls, channels: int) -> Self:
+        return cls(np.eye(channels), np.ones(channels))

@@ -25,7 +25,10 @@ class DataTerm:
 
     def with_planes(self, planes: ndarray) -> "DataTerm":
         """For another y, sharing A' W A."""
-        other = DataTerm(self.operator, replace(self.burst, planes=planes), self.weights)
+        return self.with_burst(replace(self.burst, planes=planes))
+
+    def with_burst(self, burst: Burst) -> "DataTerm":
+        other = DataTerm(self.operator, burst, self.weights)
         other._normals, other._coverages = self._normals, self._coverages
         return other
 

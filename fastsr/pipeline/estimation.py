@@ -7,6 +7,7 @@ from functools import cache, partial
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from fastsr.errors import InputError
 from fastsr.estimate.colour import estimate_colour
 from fastsr.estimate.defects import confirmed_defects
 from fastsr.estimate.flaws import estimate_flaws
@@ -16,6 +17,7 @@ from fastsr.estimate.motion.registration import refine_registration, register
 from fastsr.estimate.motion.selection import select_frames
 from fastsr.estimate.noise import estimate_noise, estimate_precisions, single_frame_noise
 from fastsr.estimate.optics.blur import estimate_psf, estimate_transfer, pilot_edges
+from fastsr.estimate.overview import read_overview
 from fastsr.estimate.pilot import Pilot, solve_pilot
 from fastsr.estimate.pyramid import Level
 from fastsr.estimate.shake.pilot import solve_shaken_pilot
@@ -24,10 +26,12 @@ from fastsr.estimate.sharpest import with_sharpest
 from fastsr.estimate.transients import find_transients
 from fastsr.estimate.windows import sample_windows
 from fastsr.model.blur import Blur
+from fastsr.model.geometry import Warp
+from fastsr.model.motion import Motion
 from fastsr.model.noise import Noise
-from fastsr.model.photometry import Colour, Photometry
-from fastsr.scene.request import Request
-from fastsr.scene.scene import Scene
+from fastsr.model.photometry import Colour, Photometry, Sensor
+from fastsr.scene.request import Request, anchor
+from fastsr.scene.scene import Scene, Selection
 from fastsr.threads import mapped
 from fastsr_kernels.jit import may_start_threads
 
@@ -63,28 +67,58 @@ def estimate_scene(request: Request, deblurs: bool = True) -> Scene:
 def _first_estimates(request: Request) -> tuple[Scene, Level]:
     """From small pictures of the frames and from the reference alone."""
     sensor, selection, match = select_frames(request)
-    windows, used = sample_windows(request, match.overview[[selection.reference]]), selection.used
-    scene = Scene(
+    windows = tuple(sample_windows(request, match.overview[[selection.reference]]))
+    scene = _with_colour_and_noise(_plain_scene(request, replace(selection, windows=windows), sensor, match.motion))
+    motion, photometry = register(scene, match)
+    sensor = replace(sensor, defects=confirmed_defects(sensor.defects, motion.maps))
+    return replace(scene, motion=motion, photometry=photometry, sensor=sensor), match.overview
+
+
+def stated_scene(request: Request) -> Scene:
+    """Of a request that gives the motion and the blur, without a look at its pixels."""
+    assert isinstance(request.motion, Warp)
+    count = len(request.frames)
+    used = np.setdiff1d(np.arange(count), list(request.dropped))
+    if not used.size or request.reference in request.dropped:
+        raise InputError("motion: that of the reference is NaN; give it, or choose another reference")
+    reference = int(np.abs(used - anchor(count, request.reference, request.motion)).argmin())
+    selection = Selection(used, reference, request.dropped, (request.grid,))
+    return _plain_scene(request, selection, Sensor(), Motion.given(request.motion[used]))
+
+
+def with_frames(stated: Scene, request: Request) -> Scene:
+    """A stated scene for other frames, of which only the reference's range and colours are measured."""
+    sensor = read_overview(request, stated.used[[stated.reference]])[0]
+    scene = _with_colour_and_noise(
+        replace(stated, request=request, sensor=sensor, colour=Colour.plain(request.channels))
+    )
+    return replace(scene, transfer=estimate_transfer(scene, None))
+
+
+def _plain_scene(request: Request, selection: Selection, sensor: Sensor, motion: Motion) -> Scene:
+    used = selection.used
+    return Scene(
         request,
-        replace(selection, windows=tuple(windows)),
+        selection,
         sensor,
-        Colour(np.eye(request.channels), np.ones(request.channels)),
-        match.motion,
+        Colour.plain(request.channels),
+        motion,
         Photometry.equal(len(used)),
         Noise(_EXACT),
         Blur.steady([request.psfs[k] for k in used] if request.psfs else [np.ones((1, 1))] * len(used)),
     )
-    reference = scene.only([scene.reference])
-    bursts = [reference.read(window) for window in windows]
+
+
+def _with_colour_and_noise(scene: Scene) -> Scene:
+    """From the reference alone."""
+    request, reference = scene.request, scene.only([scene.reference])
+    bursts = [reference.read(window) for window in scene.selection.windows]
     colour = estimate_colour(bursts)
     if request.noise is None:
         noise = single_frame_noise(scene, [burst.in_basis(colour.basis) for burst in bursts])
     else:
-        noise = max(request.noise / sensor.unit, _EXACT)
-    scene = replace(scene, colour=colour, noise=Noise(noise))
-    motion, photometry = register(scene, match)
-    sensor = replace(sensor, defects=confirmed_defects(sensor.defects, motion.maps))
-    return replace(scene, motion=motion, photometry=photometry, sensor=sensor), match.overview
+        noise = max(request.noise / scene.sensor.unit, _EXACT)
+    return replace(scene, colour=colour, noise=Noise(noise))
 
 
 def _transients(scene: Scene, deblurs: bool) -> Request | None:

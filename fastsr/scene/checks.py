@@ -1,5 +1,6 @@
 """Turning users' arguments into the engine's types, or into an `InputError` that says what is wrong."""
 
+from collections.abc import Sized
 from numbers import Integral
 from typing import Any
 
@@ -86,10 +87,11 @@ def _whole_numbers(name: str, value: Any, count: int, expected: str) -> list[int
     return [int(number) for number in array]
 
 
-def frame_shape(value: Any) -> Shape:
-    height, width = _whole_numbers("frame_shape", value, 2, "(height, width) in whole pixels")
-    limits.check_frame_size("frame_shape", height, width)
-    return height, width
+def frame_shape(value: Any) -> tuple[int, ...]:
+    count = 3 if isinstance(value, Sized) and len(value) == 3 else 2
+    shape = _whole_numbers("frame_shape", value, count, "(height, width) or (height, width, channels) in whole numbers")
+    limits.check_frame_size("frame_shape", *shape)
+    return tuple(shape)
 
 
 def region(value: Any, shape: Shape) -> tuple[int, int, int, int]:

@@ -102,12 +102,12 @@ class Scene:
         moved = np.array([shifted(*each) for each in zip(channels, left * grid.scale, strict=True)])
         return mixed(self.colour.basis, np.where(np.isnan(moved), channels, moved))
 
-    def to_input_units(self, image: ndarray) -> ndarray:
+    def to_input_units(self, image: ndarray, clip: bool = True) -> ndarray:
         """(C, H, W) planes to (H, W, C) channels."""
         channels = mixed(self.colour.basis.T, np.ascontiguousarray(image)) if len(image) > 1 else image.copy()
         exact = np.result_type(self.request.frames.dtype, np.float32).type
         values = channels.astype(exact, copy=False)
-        if np.isfinite(self.limits).any():
+        if clip and np.isfinite(self.limits).any():
             values.clip(*self.limits, out=values)
         values *= exact(self.sensor.unit)
         values += exact(self.sensor.zero)

@@ -89,7 +89,9 @@ def _block_row(
 
 
 @kernel
-def normal_equations(sums: ndarray, samples: int, blame: float, to_unit: ndarray, out: ndarray, scatter: ndarray) -> None:
+def normal_equations(
+    sums: ndarray, samples: int, blame: float, to_unit: ndarray, out: ndarray, scatter: ndarray
+) -> None:
     """Add to `out` (N, 11, 11) the robust system [J e]' W [J e] for a small homography, gain and offset.
 
     `sums` is (N, blocks, SUMS), of so many `samples` each.

@@ -231,3 +231,17 @@ def test_frames_that_hardly_turn_share_a_sharpening_blur():
         )
         == 1
     )
+
+
+def test_the_model_takes_channels_and_a_psf_for_each_frame():
+    rng = np.random.default_rng(0)
+    motion, psfs, image = rng.uniform(-1, 1, (3, 2)), rng.uniform(size=(3, 5, 5)), rng.uniform(size=(24, 20, 2))
+    model = fastsr.ImagingModel((12, 10, 2), motion=motion, psf=psfs)
+    frames, other = model.forward(image), rng.uniform(size=(3, 12, 10, 2))
+    for k in range(3):
+        own = fastsr.ImagingModel((12, 10), motion=motion[[k]], psf=psfs[k])
+        assert frames[k, ..., 1] == pytest.approx(own.forward(image[..., 1])[0], abs=1e-5)
+        assert frames[k] == pytest.approx(own.forward(image)[0], abs=1e-5)
+    assert np.vdot(frames, other) == pytest.approx(
+        image.ravel() @ model.aslinearoperator().rmatvec(other.ravel()), 1e-5
+    )

@@ -14,8 +14,8 @@ from fastsr.estimate.motion.search import Search
 from fastsr.estimate.overview import read_overview
 from fastsr.estimate.pyramid import Level
 from fastsr.estimate.ranks import quantile
-from fastsr.model.geometry import Grid, Warp
-from fastsr.model.motion import Flow, Motion
+from fastsr.model.geometry import Warp
+from fastsr.model.motion import Motion
 from fastsr.model.photometry import Sensor
 from fastsr.scene.request import Request
 from fastsr.scene.scene import Selection
@@ -122,11 +122,10 @@ def _check_usable(request: Request, frames: list[int], dropped: dict[int, str]) 
 
 def _given_match(request: Request, warp: Warp, levels: list[Level], candidates: ndarray) -> tuple[int, Match]:
     """The reference is the frame at rest, unless one was named."""
-    flow = Flow(warp.flow, Grid((0, 0), (1, 1), warp.flow.shape[2:])) if warp.flow.size else None
-    still = (n for n in candidates if np.allclose(warp.maps[n], np.eye(3)) and not (flow and flow.values[n].any()))
+    still = (n for n in candidates if np.allclose(warp.maps[n], np.eye(3)) and not warp[[n]].flow.any())
     reference = int(next(still, candidates[0]) if request.reference is None else candidates[0])
     comparisons = (against_frame(level, reference, request.grid) for level in levels[-2::-1] or levels)
-    motion, merits = Motion("given", warp.maps, flow), np.ones(len(warp.maps))
+    motion, merits = Motion.given(warp), np.ones(len(warp.maps))
     return reference, Match(motion, at_rest(warp.maps), levels[0], comparisons, True, merits)
 
 

@@ -43,9 +43,9 @@ class Job:
         state = vars(self)
         return state | {"metadata": replace(self.metadata, opacity=None)} if "metadata" in state else state
 
-    def solve(self, tile: Tile) -> Reconstruction:
+    def solve(self, tile: Tile, assembled: DataTerm | None = None) -> Reconstruction:
         grid = tile.solved_grid(self.scene)
-        solution = self.method.solve(Problem.prepare(self.scene, grid))
+        solution = self.method.solve(Problem.prepare(self.scene, grid, assembled))
         return replace(solution, image=self.scene.realigned(solution.image, grid))
 
     def pixels(self, planes: ndarray) -> ndarray:
