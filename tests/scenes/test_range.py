@@ -20,7 +20,7 @@ def merged(lamp=0, spoiled=()):
     return result, psnr(result.image[FAR], burst.truth[FAR])
 
 
-@pytest.mark.parametrize("spot", [{"spoiled": [4]}, {"spoiled": [1]}])
+@pytest.mark.parametrize("spot", [{"spoiled": [4]}, {"spoiled": [1]}, {"lamp": 1e5}])
 def test_a_saturated_spot_in_dim_frames_has_only_a_local_effect(spot):
     (clean, best), (result, got) = merged(), merged(**spot)
     assert (result.reference, result.dropped) == (4, {})

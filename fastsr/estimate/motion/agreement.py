@@ -80,7 +80,7 @@ class Stage:
 
     @cached_property
     def _area(self) -> int:
-        return max(np.count_nonzero(np.isfinite(self.comparison.template[:, ::2, ::2])), 1)
+        return int(np.isfinite(self.comparison.template[:, ::2, ::2]).sum()) or 1
 
     @cached_property
     def _period(self) -> ndarray:
