@@ -59,7 +59,7 @@ def super_resolve(
         scale: Any number from 1 to 8, or a (rows, cols) pair. 1 deblurs and denoises.
         method: "auto", "em", "mdl", "lbmap", "hmrf", "gmrf", "btv", "fuse", or the dataclass that holds one
             method's own parameters; or `PlugAndPlay(denoiser)`.
-        reference: The frame whose view the output shows. Default: the middle one, or the nearest sound one.
+        reference: The frame whose view the output shows. Default: a typical, clear and whole one near the middle.
         motion: "auto", "translation", "affine", "homography" or "flow"; or known motion from each frame to the
             reference, as (N, 2) shifts, (N, 3, 3) matrices or (N, h, w, 2) displacements.
         psf: The camera's whole blur on the high-res grid, as a Gaussian sigma or a 2-D kernel; shake is estimated
