@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from fastsr.explain.record import Record
 from fastsr.io import Frames, Metadata, check_output, save_image, view_output
 from fastsr.io.depth import display_range, to_depth
 from fastsr.io.output import WIDENED, PathLike, is_widened
+from fastsr.pipeline.error_bars import uncertainty
 
 
 class Result(Record):
@@ -36,12 +38,21 @@ class Result(Record):
         """Yield each used frame, warped to the reference's view and exposure, as floats. What it lacks is NaN."""
         from fastsr.pipeline.aligned import aligned_frames
 
-        if isinstance(self.scene.request.frames, _Absent):
-            raise InputError("aligned: a pickled result does not keep its frames; call it before pickling")
+        self._check_frames("aligned")
         return (
             pixels[..., 0] if len(self.image.shape) == 2 else pixels
             for pixels in aligned_frames(self._job, self._diagnostics)
         )
+
+    @cached_property
+    def uncertainty(self) -> ndarray:
+        """Like `image`, as floats: the standard deviation that the frames' noise leaves in it, in the input's units."""
+        self._check_frames("uncertainty")
+        return uncertainty(self._job, [each.tile for each in self._diagnostics]).reshape(self.image.shape)
+
+    def _check_frames(self, name: str) -> None:
+        if isinstance(self.scene.request.frames, _Absent):
+            raise InputError(f"{name}: a pickled result does not keep its frames; ask for it before pickling")
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> ndarray:
         if not isinstance(self.image, ndarray):
@@ -63,7 +74,7 @@ class Result(Record):
         """Without the frames, an image that lies in a file, or the large arrays that can be put together again."""
         request = self.scene.request
         hollow = replace(request, frames=_Absent(request.frames), mask=None, motion="auto")
-        kept = {name: value for name, value in vars(self).items() if name not in ("weights", "motion")}
+        kept = {name: value for name, value in vars(self).items() if name not in ("weights", "motion", "coverage")}
         return kept | {
             "image": self.image if self.path is None else self.image.shape,
             "preview": self.preview,

@@ -41,6 +41,9 @@ def test_it_is_self_contained_and_shows_the_result(burst, tmp_path):
     links = [value for _, attributes in page.elements for name, value in attributes.items() if name in ("src", "href")]
     assert {link[:15] for link in links} == {"data:image/png;"}
     np.testing.assert_array_equal(page.pictures("The result"), [result.image])
+    np.testing.assert_allclose(
+        page.pictures("The coverage map")[0], 255 * result.coverage / result.coverage.max(), atol=1
+    )
     bicubic = Image.fromarray(burst.frames[4]).resize((96, 96), Image.Resampling.BICUBIC)
     np.testing.assert_array_equal(page.pictures("The reference frame, enlarged"), [bicubic])
     assert hashlib.sha256(burst.frames.tobytes()).hexdigest() in page.texts

@@ -56,6 +56,9 @@ def demo(**arguments: Any) -> None:
 @options.merging
 @click.option("--scheduler", metavar="ADDRESS", help="Solve the tiles on this Dask cluster.")
 @click.option("--report", metavar="FILE.html", help="Also write a page that shows what was done.")
+@click.option("--coverage", metavar="FILE", help="Also write how many frames lie behind each pixel: .tif, .fits, .npy.")
+@click.option("--uncertainty", metavar="FILE", help="Also write the noise that is left in each pixel.")
+@click.option("--aligned", metavar="FOLDER", help="Also write each used frame, warped to the reference's view.")
 @options.behaviour
 @click.pass_obj
 def image(command: str | None, /, **arguments: Any) -> None:

@@ -13,6 +13,7 @@ from fastsr import limits
 from fastsr.cli.arrays import loaded
 from fastsr.cli.batch import output_for, prepare_folder
 from fastsr.cli.console import Console, complain
+from fastsr.cli.extras import EXTRAS, check_extras, write_extras
 from fastsr.errors import InputError
 from fastsr.explain import summary
 from fastsr.explain.provenance import saved_metadata
@@ -60,7 +61,7 @@ def image(inputs: Sequence[str], output: str, as_json: bool, quiet: bool, **opti
             *summary.lines(facts),
             ("time", f"{facts['seconds']:.2f} s"),
             ("output", f"{output} ({width} x {height} pixels, x{summary.factor(facts['scale'])})"),
-            ("report", facts["report"]),
+            *((name, facts[name]) for name in (*EXTRAS, "report")),
             ("note", facts["note"]),
         ],
     )
@@ -104,6 +105,7 @@ def _merge(
     **options: Any,
 ) -> dict[str, Any]:
     """Write one burst's image, and return the facts of its summary."""
+    extras = {name: path for name in EXTRAS if (path := options.pop(name, None)) is not None}
     started, (keywords, files) = time.perf_counter(), loaded(options)
     span = in_frames(source, span)
     frames = open_frames(source, span, keywords.pop("channel_axis", None))
@@ -122,6 +124,7 @@ def _merge(
         from fastsr.explain.report import check_report, write_report
 
         check_report(report, overwrite)
+    check_extras(extras, output, shape, sources, overwrite)
 
     with _client(scheduler) as client:
         result = fastsr.super_resolve(
@@ -129,13 +132,14 @@ def _merge(
         )
         if out is None:
             save_image(output, result.image, saved_metadata(result, output), overwrite, widen)
+        write_extras(result, extras, overwrite)
         if report:
             write_report(
                 result, report, overwrite, options | {"span": span, "command": command}, files, as_path(output)
             )
 
     facts = summary.facts(result) | {"dtype": dtype.name, "seconds": time.perf_counter() - started}
-    return facts | {"output": output, "report": report, "note": note}
+    return facts | {"output": output, "report": report, "note": note} | dict.fromkeys(EXTRAS) | extras
 
 
 def video(

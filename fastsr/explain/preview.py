@@ -20,6 +20,7 @@ class Preview:
     """The whole view, or the middle of a large one. Both pictures are (rows, cols, C), in the output's units."""
 
     region: tuple[int, int, int, int]  # (top, left, height, width) in the reference frame
+    window: tuple[int, int, int, int]  # the same in the image
     before: ndarray  # the reference frame
     after: ndarray
     sharpness: ndarray  # (N,): each frame's rms slope over the reference's; NaN if it was dropped
@@ -32,11 +33,13 @@ class Preview:
         skipped = (size - kept) // 2
         (top, left), (bottom, right) = np.rint(np.array([skipped, skipped + kept]) * scale).astype(int).tolist()
         region = (*(corner + skipped).tolist(), *kept.tolist())
+        window = top, left, bottom - top, right - left
         return cls(
             region,
+            window,
             _reference_pixels(job, *region),
             np.atleast_3d(np.array(image[top:bottom, left:right])),
-            _sharpness(job, top, left, bottom - top, right - left),
+            _sharpness(job, *window),
         )
 
 

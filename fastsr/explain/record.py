@@ -11,6 +11,7 @@ from numpy import ndarray
 
 from fastsr.explain.advice import Advice, advise
 from fastsr.explain.preview import Preview
+from fastsr.pipeline.error_bars import coverage
 from fastsr.pipeline.tiles.diagnostics import Diagnostics, convergence, public_motion, public_weights, weight_step
 from fastsr.pipeline.tiles.job import Job
 from fastsr.scene.scene import Scene
@@ -106,6 +107,15 @@ class Record:
         Past 8 million pixels in all, only every `weight_step`-th row and column is kept.
         """
         return public_weights(self.scene, self._diagnostics)
+
+    @cached_property
+    def coverage(self) -> ndarray:
+        """(H, W): the weight of the samples behind each output pixel, in frames."""
+        return self.coverage_of((0, 0, *self.scene.request.grid.shape))
+
+    def coverage_of(self, window: tuple[int, int, int, int]) -> ndarray:
+        """In a (top, left, height, width) window of the image."""
+        return coverage(self._job, self.weights, window)
 
     @property
     def weight_step(self) -> int:

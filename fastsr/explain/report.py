@@ -76,6 +76,7 @@ def _views(result: Record) -> dict[str, str]:
     scene, preview, phases = result.scene, result.preview, sample_phases(result.scene)
     before, after = _displayed(result)
     rejected = 1 - np.ma.filled(_kept(result).mean(0), 1)
+    frames = result.coverage_of(preview.window)
     is_whole = preview.region == scene.request.region
     return {
         "before": figures.data_url(before, (after.shape[0], after.shape[1])),
@@ -84,6 +85,9 @@ def _views(result: Record) -> dict[str, str]:
         "shown": "" if is_whole else f"It shows the middle: (top, left, height, width) = {preview.region}.",
         "pattern": figures.sample_pattern(phases[:, phases.shape[1] // 2], scene.reference, result.scale),
         "coverage": f"{coverage(phases, result.scale):.0%}",
+        "coverage_map": figures.data_url(to_depth(frames, np.dtype(np.uint8), 0, max(frames.max(), 1))),
+        "most_frames": f"{max(frames.max(), 1):.1f}",
+        "usual_frames": f"{np.median(frames):.1f}",
         "psf": figures.kernel_url(result.psf),
         "psf_size": " x ".join(map(str, result.psf.shape[::-1])),
         "outliers": figures.overlay_url(before, rejected),

@@ -32,7 +32,7 @@ def check_folder(path: Path, inputs: Iterable[PathLike], overwrite: bool, codec:
 def write_folder(
     path: Path,
     pictures: Iterable[tuple[np.ndarray, Metadata]],
-    levels: tuple[float, float],
+    levels: tuple[float, float] | None,
     codec: str | None,
     overwrite: bool,
 ) -> str | None:

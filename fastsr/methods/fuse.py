@@ -6,11 +6,12 @@ from typing import ClassVar
 import numpy as np
 from numpy import ndarray
 
+from fastsr.estimate.sky import estimate_skies
 from fastsr.methods.parameters import Parameters, internal, one_of, positive
 from fastsr.methods.problem import Problem
 from fastsr.model.blur import Blur
 from fastsr.model.burst import Burst
-from fastsr.model.geometry import Grid
+from fastsr.model.geometry import Grid, Warp
 from fastsr.model.operator import Operator
 from fastsr.model.photometry import Photometry
 from fastsr.optim.data_term import DataTerm
@@ -23,6 +24,8 @@ _SPLINE = np.array([1, 6, 1]) / 8  # the operator divides this out, and so is le
 @dataclass(frozen=True, kw_only=True)
 class Fuse(Parameters):
     """Each output pixel is the weighted mean of the samples that drop on it: linear, with no prior and no deblurring.
+
+    Frames whose backgrounds differ are first brought to their mean one, or it would show where some of them end.
 
     Attributes:
         drop: The side of the square that a sample covers, in low-res pixels. The default, 1 or for mosaics 2, tiles
@@ -39,19 +42,31 @@ class Fuse(Parameters):
     def prepare(self, scene: Scene) -> tuple["Fuse", Scene]:
         if not self.match_exposure:
             scene = replace(scene, photometry=Photometry.equal(len(scene.used)))
+            scene = replace(scene, photometry=replace(scene.photometry, skies=estimate_skies(scene)))
         return self._filled(drop=2 if scene.request.cfa else 1), scene
 
     def solve(self, problem: Problem) -> Reconstruction:
-        sides = internal(self.drop, problem.scene) * np.array(problem.grid.scale)
-        lines = [np.convolve(np.clip((side + 1) / 2 - _distances(side), 0, 1), _SPLINE) for side in sides]
-        return Reconstruction(_shifted_and_added(problem.burst, problem.grid, lines), problem.data_term())
+        kernel = footprint(internal(self.drop, problem.scene), problem.grid)
+        return Reconstruction(_shifted_and_added(problem.burst, problem.grid, kernel), problem.data_term())
+
+
+def footprint(drop: float, grid: Grid) -> ndarray:
+    """How a sample that is `drop` low-res pixels wide is shared among the grid's pixels."""
+    sides = drop * np.array(grid.scale)
+    return _kernel([np.convolve(np.clip((side + 1) / 2 - _distances(side), 0, 1), _SPLINE) for side in sides])
+
+
+def added(values: ndarray, warp: Warp, grid: Grid, kernel: ndarray) -> ndarray:
+    """(C, N, h, w) samples, each spread by `kernel`, summed on the grid."""
+    operator, inside = _spreading(warp, values.shape[2:], grid, kernel)
+    return operator.adjoint(values)[inside]
 
 
 def bilinear(burst: Burst, grid: Grid) -> ndarray:
     """The reference frame, interpolated onto `grid`."""
     pitches = np.array(grid.scale) * (2 if burst.mosaic is not None else 1)
     lines = [np.maximum(pitch - _distances(pitch), 0) for pitch in pitches]
-    return _shifted_and_added(burst.only([burst.reference]), grid, lines)
+    return _shifted_and_added(burst.only([burst.reference]), grid, _kernel(lines))
 
 
 def _distances(pitch: float) -> ndarray:
@@ -60,8 +75,17 @@ def _distances(pitch: float) -> ndarray:
     return np.abs(np.arange(length) - (length - 1) / 2)
 
 
-def _shifted_and_added(burst: Burst, grid: Grid, lines: list[ndarray]) -> ndarray:
-    blur = Blur.steady([np.outer(*(line / line.sum() for line in lines))] * len(burst.weights))
+def _kernel(lines: list[ndarray]) -> ndarray:
+    return np.outer(*(line / line.sum() for line in lines))
+
+
+def _spreading(warp: Warp, shape: tuple[int, ...], grid: Grid, kernel: ndarray) -> tuple[Operator, tuple[slice, ...]]:
+    """On a wider grid, so that every sample that reaches this one counts; and the part of it that is this one."""
+    blur = Blur.steady([kernel] * len(warp.maps))
     margin = 2 * blur.margin
-    operator = Operator(burst.warp, burst.frame_shape, grid.padded(margin), blur)
-    return np.ascontiguousarray(DataTerm(operator, burst, burst.weights).average()[:, margin:-margin, margin:-margin])
+    return Operator(warp, (shape[0], shape[1]), grid.padded(margin), blur), np.s_[:, margin:-margin, margin:-margin]
+
+
+def _shifted_and_added(burst: Burst, grid: Grid, kernel: ndarray) -> ndarray:
+    operator, inside = _spreading(burst.warp, burst.frame_shape, grid, kernel)
+    return np.ascontiguousarray(DataTerm(operator, burst, burst.weights).average()[inside])

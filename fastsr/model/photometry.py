@@ -30,13 +30,15 @@ class Photometry:
     gains: ndarray
     offsets: ndarray
     precisions: ndarray  # under 1 for a frame that is noisier than its exposure explains
+    skies: ndarray | None = None  # (C, N): what each frame's background adds to x, channel by channel
 
     @classmethod
     def equal(cls, count: int) -> Self:
         return cls(np.ones(count), np.zeros(count), np.ones(count))
 
     def __getitem__(self, frames: Indices) -> "Photometry":
-        return Photometry(self.gains[frames], self.offsets[frames], self.precisions[frames])
+        skies = None if self.skies is None else self.skies[:, frames]
+        return Photometry(self.gains[frames], self.offsets[frames], self.precisions[frames], skies)
 
     @property
     def weights(self) -> ndarray:

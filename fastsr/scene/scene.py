@@ -79,6 +79,8 @@ class Scene:
             self.request, self.used, origins, shape, self.sensor, self.photometry, self._offsets[0]
         )
         sites = mosaic_sites(self.request.cfa, shape) if self.request.cfa else None
+        if (skies := self.photometry.skies) is not None:
+            planes -= skies[..., None, None] if sites is None else np.tensordot(skies.T, sites, 1)
         warp = self.motion.warp(origins, shape)
         burst = Burst(planes, weights, origins, warp, self.reference, np.eye(self.request.channels), sites, censored)
         return burst.in_basis(self.colour.basis)

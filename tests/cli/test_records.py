@@ -9,6 +9,7 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
+import tifffile
 from astropy.io import fits
 
 import fastsr
@@ -61,3 +62,21 @@ def test_a_report_without_an_output_file_hashes_the_pixels(burst, tmp_path):
     result = fastsr.super_resolve(burst.frames)
     result.report(tmp_path / "r.html")
     assert hashlib.sha256(np.array(result)).hexdigest() in (tmp_path / "r.html").read_text("utf-8")
+
+
+def test_error_bars_and_aligned_frames_keep_their_place(run, burst):
+    fits.writeto("cube.fits", burst.frames, fits.Header({"CRPIX1": 10.5, "CDELT1": 2.0, "BUNIT": "adu"}))
+    assert (
+        run("image cube.fits -o out.fits --method fuse --coverage c.fits --uncertainty u.fits --aligned a").status == 0
+    )
+    result = fastsr.super_resolve("cube.fits", method="fuse")
+    for name, expected in (("c.fits", result.coverage), ("u.fits", result.uncertainty)):
+        np.testing.assert_array_equal(fastsr.io.open_frames(name).read(0)[..., 0], expected)
+        assert (fits.getval(name, "CDELT1"), "BUNIT" in fits.getheader(name)) == (1, name == "u.fits")
+    np.testing.assert_array_equal(tifffile.imread(sorted(Path("a").iterdir())), list(result.aligned()))
+
+
+@pytest.mark.parametrize("option", ["--coverage c.png", "--uncertainty out.tif", "--aligned a.tif", "--aligned burst"])
+def test_an_extra_that_cannot_be_written_is_refused_first(run, option):
+    assert run(f"image burst -o out.tif --overwrite {option}").status == 2
+    assert not Path("out.tif").exists()

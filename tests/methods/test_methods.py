@@ -13,8 +13,10 @@ import fastsr
 from bench import lorentzian_paper
 from fastsr.estimate.shake.kernel_fit import centres_of_mass
 from fastsr.methods.registry import METHODS
+from fastsr.model.burst import mosaic_sites
 from fastsr.model.shake import resized
 from fastsr.pipeline.tiles import tiling
+from tests.pictures import noisy, points, random_shifts
 
 DEBLURRING = ("em", "mdl", "lbmap", "hmrf", "gmrf", "btv")
 PUBLISHED = (*DEBLURRING, "fuse")
@@ -269,3 +271,15 @@ def test_parameters_are_frozen():
 def test_an_unknown_method_lists_the_choices(method):
     with pytest.raises(fastsr.InputError, match="auto, em, mdl"):
         restored(shot(), method)
+
+
+@pytest.mark.parametrize("cfa", [None, "RGGB"])
+def test_fuse_leaves_no_bands_under_a_changing_sky(cfa):
+    shifts, skies = random_shifts(8, 5), np.outer(np.linspace(100, 300, 8), [1.5, 1, 0.4])
+    stars = points((48, 48), [(20, 20), (27, 30)], [3000, 500], shifts, 0.7)
+    frames = noisy(stars[..., None] + skies[:, None, None], 1)
+    if cfa:
+        frames = np.einsum("nhwc,chw->nhw", frames, mosaic_sites(cfa, (48, 48)))
+    image = fastsr.super_resolve(frames, method="fuse", motion=shifts, cfa=cfa).image
+    for band in image[:3], image[-3:], image[:, :3], image[:, -3:], image[20:26]:
+        assert band.mean((0, 1)) == pytest.approx(skies.mean(0), abs=0.5)
