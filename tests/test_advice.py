@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -5,7 +7,7 @@ from scipy import ndimage
 import fastsr
 from fastsr.demo import sample
 from fastsr.estimate.optics.camera import camera_psf
-from fastsr.explain.advice import coverage, sample_phases
+from fastsr.explain.advice import advise, coverage, sample_phases
 
 SCENE = sample()[24:, :216, 1].astype(np.float32)
 SIDEWAYS = np.outer(np.arange(-8, 8), (0, 0.23))
@@ -52,6 +54,20 @@ def test_the_advised_scale_holds_nearly_all_that_the_larger_one_does(camera, cau
     )
     assert advised.advice is None
     assert psnr_enlarged(advised.image, burst.truth) > psnr_enlarged(asked.image, burst.truth) - 0.75
+
+
+def test_a_scene_that_changes_is_named_as_the_cause():
+    frames = shoot(3).frames
+    others = np.r_[:7, 9:16]
+    frames[others, 6:] = np.random.default_rng(0).uniform(0, 255, frames[others, 6:].shape)
+    advice = fastsr.super_resolve(frames, 3, reference=8, motion=shoot(3).motion).advice
+    assert (advice.cause, advice.scale <= 1.5) == ("change", True)
+
+
+def test_error_at_edges_is_named_as_the_cause():
+    scene = fastsr.super_resolve(shoot(4, 24).frames, 4).scene
+    advice = advise(replace(scene, noise=replace(scene.noise, jitter=0.3)), 24)
+    assert (advice.cause, advice.scale) == ("processing", 1.5)
 
 
 def test_one_blurred_frame_does_not_condemn_the_sharp_ones():

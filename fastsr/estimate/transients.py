@@ -62,7 +62,10 @@ def find_transients(scene: Scene, only_if_still: bool) -> Transients | None:
 
 
 def _in_block(scene: Scene, block: Grid) -> _Found:
-    if not _differs(scene.only([0, 1]), block):
+    if (
+        not (differs := _differs(scene.only([0, 1]), block)).any()
+        or not _differs(scene.only([0, 2]), block)[differs].any()
+    ):
         return _Found()
 
     view = _with_context(block, scene)
@@ -100,12 +103,12 @@ def _in_block(scene: Scene, block: Grid) -> _Found:
     )
 
 
-def _differs(pair: Scene, block: Grid) -> bool:
-    """A quick look at one other frame, which spares most bursts the rest. Its E_j are taken as 1.5 floors."""
+def _differs(pair: Scene, block: Grid) -> ndarray:
+    """A quick look at another frame, which spares most bursts the rest. Its E_j are taken as 1.5 floors."""
     reference, other = _aligned(pair, block)
     gain, offset = _exposure(reference, other)
     other = gain * other + offset
-    return bool((_energies(reference - other) > 2.5 * _RATIO * _floor(pair, reference - other, other)).any())
+    return _energies(reference - other) > 2.5 * _RATIO * _floor(pair, reference - other, other)
 
 
 def _exposure(reference: ndarray, others: ndarray) -> ndarray:

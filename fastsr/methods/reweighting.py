@@ -1,4 +1,4 @@
-"""The default method's data term, from round to round: flow, sample weights, bounds, and a frame to check against."""
+"""The default method's data term, from round to round: flow, sample weights, bounds, and frames to check against."""
 
 from dataclasses import replace
 
@@ -7,14 +7,16 @@ from numpy import ndarray
 
 from fastsr.methods.linear_light import as_if_blurred_after_the_curve
 from fastsr.methods.problem import Problem
+from fastsr.model.burst import Burst
 from fastsr.model.enlargement import Enlargement
 from fastsr.model.noise import Noise
+from fastsr.model.operator import Operator
 from fastsr.optim.data_term import DataTerm, predict
 from fastsr.optim.fallback import blended, failure
 from fastsr.optim.reconstruct import Reconstruction
-from fastsr.optim.weights import Weights, weigh_against_estimate, weigh_against_reference
+from fastsr.optim.weights import weigh_against_estimate, weigh_against_reference
 
-_SETTLED = 0.002  # change in the share of inliers
+_SETTLED = 0.004  # change in the share of inliers
 _MEMORY = np.float32(0.25)  # the power at which the reference's weights last: an estimate confirms its own ghosts
 _SPARE_FROM = 5  # frames
 
@@ -22,28 +24,27 @@ _SPARE_FROM = 5  # frames
 class Reweighting:
     """The weights are renewed before each of the first `rounds`, until they settle. `unit` multiplies them.
 
-    A frame near the reference is left out until the last renewal, when the estimate is checked against both.
+    While they change, a frame near the reference is left out. The estimate is checked against that frame at the last
+    renewal, and against the reference at the end.
     """
 
     def __init__(self, problem: Problem, noise: Noise, unit: float, rounds: int) -> None:
-        burst, grid, count = problem.burst, problem.grid, len(problem.burst.weights)
-        self._failure: ndarray | None = None
+        burst, grid, reference = problem.burst, problem.grid, problem.burst.reference
         if problem.assembled:  # its weights are final
             self._problem, self._rounds, self.start = problem, 0, problem.data_term()
-            self._weights = Weights(burst.weights, burst.weights, 1)
             return
-        self._noise, self._rounds, self._enlargement = noise, rounds, Enlargement(burst, grid)
-        self._held_out = [burst.reference + (2 if burst.reference < 2 else -2)] * (count >= _SPARE_FROM)
-        self._witnesses = [burst.reference, *self._held_out]
+        self._noise, self._unit, self._enlargement = noise, np.float32(unit), Enlargement(burst, grid)
+        self._spare = [reference + (2 if reference < 2 else -2)] * (len(burst.weights) >= _SPARE_FROM)
         views = self._enlargement.views()
-        self._enlarged = views[:, self._witnesses]
-        burst, self._weights = weigh_against_reference(burst, views, noise, problem.scene.blur, grid.scale)
-        self._problem, self._factors = replace(problem, burst=burst), np.float32(unit) * self._weights.inliers**_MEMORY
-        self.start = self._problem.data_term(self._without_held_out(self._weights.precisions * np.float32(unit)))
+        self._enlarged = views[:, [reference, *self._spare]]
+        burst, self._first = weigh_against_reference(burst, views, noise, problem.scene.blur, grid.scale)
+        self._problem, self._weights = replace(problem, burst=burst), self._first
+        self._rounds, self._failures = rounds, list[ndarray]()
+        self.start = self._data_term(problem.operator, burst, self._first.precisions * self._unit, 0, 1)
 
     def update(self, data: DataTerm, image: ndarray, n: int) -> DataTerm:
         scene, renews = self._problem.scene, n < self._rounds
-        if not n or not (renews or scene.transfer or self._problem.burst.censored):
+        if not n or not (renews or scene.transfer or (self._problem.burst.censored and n % 2 == 0)):
             return data
         if renews:
             self._problem = self._problem.refine_flow(image)
@@ -56,23 +57,36 @@ class Reweighting:
             return data.with_planes(burst.planes)
 
         predicted[:, predicted[0] == 0] = np.nan
-        ours, before = predicted[:, self._witnesses], self._weights.kept
+        unseen, before = predicted[:, self._spare], self._weights.kept
         self._weights = weigh_against_estimate(burst, predicted, self._noise, n)
-        weights = self._weights.precisions * self._factors
-        if n + 1 < self._rounds and (scene.motion.estimates_flow or abs(self._weights.kept - before) > _SETTLED):
-            return DataTerm(operator, burst, self._without_held_out(weights))
-        self._rounds = n
-        self._failure = failure(burst.only(self._witnesses), ours, self._enlarged, self._noise, operator.grid)
-        return DataTerm(operator, burst, weights)
+        weights = self._weights.precisions * self._unit * self._first.inliers**_MEMORY
+        data = self._data_term(operator, burst, weights, n, before)
+        if self._spare and n + 1 == self._rounds:
+            self._failures += self._failure(burst.only(self._spare), unseen, self._enlarged[:, 1:])
+        return data
 
     def checked(self, fit: Reconstruction) -> Reconstruction:
         """With the enlargement wherever the estimate failed."""
-        fit = replace(fit, inliers=self._weights.inliers)
-        if self._failure is None:
+        if self._problem.assembled:
             return fit
-        image, shares = blended(fit.image, self._enlargement.image(), self._failure)
-        return replace(fit, image=image, fallback=shares)
+        own, grid = fit.data.burst.only([fit.data.burst.reference]), self._problem.grid
+        operator = Operator(own.warp, own.frame_shape, grid, self._problem.scene.blur[[fit.data.burst.reference]])
+        predicted = predict(operator, own, fit.image)
+        predicted[:, predicted[0] == 0] = np.nan
+        fit = replace(fit, inliers=self._weights.inliers)
+        if failures := self._failures + self._failure(own, predicted, self._enlarged[:, :1]):
+            image, shares = blended(fit.image, self._enlargement.image(), np.max(failures, 0))
+            return replace(fit, image=image, fallback=shares)
+        return fit
 
-    def _without_held_out(self, weights: ndarray) -> ndarray:
-        weights[self._held_out] = 0
-        return weights
+    def _failure(self, frame: Burst, predicted: ndarray, enlarged: ndarray) -> list[ndarray]:
+        """A caller who asks for a stronger prior accepts a looser fit."""
+        looser = max(self._problem.scene.request.strength, 1)
+        return failure(frame, predicted, enlarged, self._noise, self._problem.grid, looser)
+
+    def _data_term(self, operator: Operator, burst: Burst, weights: ndarray, n: int, kept_before: float) -> DataTerm:
+        if not self._problem.scene.motion.estimates_flow and abs(self._weights.kept - kept_before) < _SETTLED:
+            self._rounds = n + 1
+        if n + 1 < self._rounds:
+            weights[self._spare] = 0
+        return DataTerm(operator, burst, weights)

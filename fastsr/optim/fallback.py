@@ -14,22 +14,26 @@ _FAILS = 2.0, 4.0  # ratios of misfits, from the first doubt to none of the esti
 _SLIP = 0.15  # low-res pixels, by which any prediction may be misplaced
 
 
-def failure(burst: Burst, predicted: ndarray, enlarged: ndarray, noise: Noise, grid: Grid) -> ndarray | None:
-    """(H, W), from 0 to 1: how plainly the estimate fails any of these frames. None if it fails nowhere.
+def failure(
+    frame: Burst, predicted: ndarray, enlarged: ndarray, noise: Noise, grid: Grid, slack: float
+) -> list[ndarray]:
+    """An (H, W) map, from 0 to 1, of how plainly the estimate fails one frame; or none if it fails nowhere.
 
-    Its pooled squared residual is held against the enlargement's, plus the noise's variance. Something that only one
-    frame shows is missed by both, and so blames neither.
+    Its pooled squared residual is held against `slack` times the sum of the enlargement's and the noise's variance.
+    Something that only this frame shows is missed by both, and so blames neither.
     """
-    known = np.isfinite(predicted[0] + enlarged[0]) & (burst.weights > 0)
-    ours, plain = (np.where(known, np.square(each - burst.planes).mean(0), 0) for each in (predicted, enlarged))
-    dark, shot, least = noise.sensor_terms
-    variances = np.maximum(dark + shot * burst.planes[0], least) / (burst.weights + 1e-12)
-    variances += (noise.jitter**2 + _SLIP**2) * squared_slopes(np.nan_to_num(enlarged), known)
-    ratios = smooth(ours, _POOL) / (smooth(np.where(known, plain + variances, 0).astype(np.float32), _POOL) + 1e-20)
-    if ratios.max() <= _FAILS[0]:
-        return None
-    shares = smooth(np.interp(ratios, _FAILS, (0, 1)).astype(np.float32), _POOL)
-    return resample(shares[:, None], np.linalg.inv(grid.matrix @ burst.warp.maps), grid.shape).max((0, 1))
+    known = np.isfinite(predicted[0] + enlarged[0]) & (frame.weights > 0)
+    dark, shot, least = map(np.float32, noise.sensor_terms)
+    variances = np.maximum(dark + shot * frame.planes[0], least) / (frame.weights + np.float32(1e-12))
+    ours, plain = (np.square(each - frame.planes).mean(0) for each in (predicted, enlarged))
+    ours, plain = smooth(
+        np.where(known, np.concatenate([ours / np.float32(slack), plain + variances]), np.float32(0)), _POOL
+    )
+    if not (ours > _FAILS[0] * plain).any():
+        return []
+    slips = (noise.jitter**2 + _SLIP**2) * smooth(squared_slopes(np.nan_to_num(enlarged), known), _POOL)
+    shares = smooth(np.interp(ours / (plain + slips + 1e-20), _FAILS, (0, 1)).astype(np.float32), _POOL)
+    return [resample(shares[None], np.linalg.inv(grid.matrix @ frame.warp.maps), grid.shape)[0, 0]] * bool(shares.any())
 
 
 def blended(image: ndarray, enlargement: ndarray, shares: ndarray) -> tuple[ndarray, ndarray]:

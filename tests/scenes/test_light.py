@@ -154,3 +154,9 @@ def test_invalid_pixels_have_only_a_local_effect(burst, clean, how):
 def test_mosaics_are_demosaicked_in_the_solve(pattern):
     burst = fastsr.simulate(photograph(166, colour=True), 2, 20, roll=1, noise=2, cfa=pattern, margin=12)
     assert psnr(fastsr.super_resolve(burst.frames, cfa=pattern, psf=burst.psf).image, burst.truth) > 32.5
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_sharp_star_that_stays_within_one_pixel_is_not_a_hot_pixel(seed):
+    frames = noisy(points((48, 48), [(20.2, 25.1)], 3000, random_shifts(12, 0.5, seed), 0.3) + 100, 3, seed)
+    assert (fastsr.super_resolve(frames).image[30:52, 40:62] - 100).sum() / 4 == pytest.approx(3000, rel=0.1)

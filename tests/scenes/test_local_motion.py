@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import fastsr
-from tests.pictures import gain, photograph, texture
+from bench.scenes import text
+from tests.pictures import gain, noisy, photograph, texture
 
 
 def test_turbulence_is_followed_with_flow():
@@ -37,3 +38,18 @@ def test_a_passing_object_leaves_no_ghost(speed, in_reference):
     assert gain(result, burst, path) > 1
     assert gain(result, burst, np.s_[68:92, 68:92]) > -0.5
     assert gain(result, burst, np.s_[:48]) > 5
+
+
+def test_a_fixed_sign_keeps_its_lettering_as_people_pass_behind_it():
+    travel = np.outer(np.arange(-8, 9), [0.2, 1.7])
+    crowd = fastsr.simulate(photograph(224, colour=True), 2, motion=travel, margin=48).frames
+    sign = np.where(text()[40:62, 30:58, None] < 150, 250, [170, 30, 30])
+    crowd[:, 20:42, 18:46] = sign
+    image = fastsr.super_resolve(noisy(crowd, 2), 3, reference=8).image
+    assert (image.reshape(64, 3, 64, 3, 3).mean((1, 3))[20:42, 18:46] - sign).std() < 14
+
+
+def test_flow_shrinks_to_the_global_motion_of_a_rigid_scene():
+    burst = fastsr.simulate(photograph(160), 4, 20, roll=1, optics=0.15, noise=2, margin=16)
+    rigid, free = (fastsr.super_resolve(burst.frames, 4, psf=burst.psf, motion=model) for model in ("affine", "flow"))
+    assert gain(free, burst) > gain(rigid, burst) - 0.3
