@@ -42,8 +42,8 @@ def estimate_noise(scene: Scene, pilots: Sequence[Pilot]) -> Noise:
         return replace(scene.noise, outliers=outliers)
     # Blocks that the fit follows closely say little of their noise.
     variances, white, levels, slopes = blocks[:, blocks[1] >= quantile(blocks[1], 0.75) / 3]
-    noise = _sensor_noise(variances / quantile(white, _LOW), levels)
-    sigma = at_least_rounding(scene, noise.sigma) if scene.request.noise is None else scene.noise.sigma
+    noise = _sensor_noise(np.maximum(variances / quantile(white, _LOW), _least_noise(scene) ** 2), levels)
+    sigma = noise.sigma if scene.request.noise is None else scene.noise.sigma
     dark, shot, least = noise.sensor_terms
     beyond = variances / quantile(white) - np.maximum(dark + shot * levels, least)
     jitter = max(weighted_quantile(beyond / (slopes + 1e-20), slopes, _LOW_ON_SLOPES), 0) ** 0.5
@@ -67,11 +67,11 @@ def estimate_precisions(scene: Scene, pilots: Sequence[Pilot]) -> ndarray:
 
 def _sensor_noise(variances: ndarray, levels: ndarray) -> Noise:
     """From the quiet blocks of the darker and of the brighter half. Their difference is shrunk by what chance gives."""
-    level, even = quantile(levels), quantile(variances, _LOW) + 1e-20
+    level, even = quantile(levels), quantile(variances, _LOW)
     halves = levels < level, levels >= level
     if min(map(np.count_nonzero, halves)) <= 20:
         return Noise(even**0.5)
-    (dim, low), (bright, high) = ((quantile(levels[half]), quantile(variances[half], _LOW) + 1e-20) for half in halves)
+    (dim, low), (bright, high) = ((quantile(levels[half]), quantile(variances[half], _LOW)) for half in halves)
     share = max(1 - _UNEVEN / (abs(np.log(high / low)) + 1e-9), 0)
     variance = max(even, (1 - share) * even + share * (high + low) / 2)
     return Noise(
@@ -103,13 +103,13 @@ def single_frame_noise(scene: Scene, bursts: list[Burst]) -> float:
     """From the first frame of the quietest burst."""
     step = 2 if scene.request.cfa else 1
     sigmas = [spatial_noise(each.planes[0, 0], _exact(each)[0], step) for each in bursts]
-    sigmas.append(spectral_noise(bursts[0].planes[0, 0, ::step, ::step]))
-    return at_least_rounding(scene, min(filter(None, sigmas), default=0))
+    sigma = min(min(filter(None, sigmas), default=0), spectral_noise(bursts[0].planes[0, 0, ::step, ::step]))
+    return max(sigma, _least_noise(scene))
 
 
-def at_least_rounding(scene: Scene, sigma: float) -> float:
+def _least_noise(scene: Scene) -> float:
     rounding = 12**-0.5 / scene.sensor.unit if scene.request.frames.dtype.kind in "ui" else 0
-    return max(sigma, _LEAST, min(rounding, 0.01))
+    return max(_LEAST, min(rounding, 0.01))
 
 
 def spatial_noise(image: ndarray, weights: ndarray, step: int = 1) -> float:

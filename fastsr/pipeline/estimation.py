@@ -11,7 +11,7 @@ from fastsr.errors import InputError
 from fastsr.estimate.colour import estimate_colour
 from fastsr.estimate.defects import confirmed_defects
 from fastsr.estimate.flaws import estimate_flaws
-from fastsr.estimate.motion.alignment import at_rest
+from fastsr.estimate.motion.alignment import Alignment, against_frame, at_rest
 from fastsr.estimate.motion.flow import estimate_flow, local_motion
 from fastsr.estimate.motion.registration import refine_registration, register
 from fastsr.estimate.motion.selection import select_frames
@@ -37,7 +37,7 @@ from fastsr_kernels.jit import may_start_threads
 
 _ROUNDS = 3  # at most
 _NOISE_CHANGE, _GAIN_CHANGE = 2, 1.03  # ratios past which the pilots were misweighted, and are solved again
-_LEAST_FLOW = 0.025  # pixels
+_LEAST_FLOW = 0.02  # pixels
 _EXACT = 1e-4  # of the contrast: the noise that stands in for none
 
 _thread_pools = cache(ThreadpoolController)
@@ -68,7 +68,11 @@ def _first_estimates(request: Request) -> tuple[Scene, Level]:
     """From small pictures of the frames and from the reference alone."""
     sensor, selection, match = select_frames(request)
     windows = tuple(sample_windows(request, match.overview[[selection.reference]]))
-    scene = _with_colour_and_noise(_plain_scene(request, replace(selection, windows=windows), sensor, match.motion))
+    scene = _with_colour_and_noise(
+        _plain_scene(
+            request, replace(selection, windows=windows, has_features=match.has_features), sensor, match.motion
+        )
+    )
     motion, photometry = register(scene, match)
     sensor = replace(sensor, defects=confirmed_defects(sensor.defects, motion.maps))
     return replace(scene, motion=motion, photometry=photometry, sensor=sensor), match.overview
@@ -142,7 +146,7 @@ def _refined_estimates(scene: Scene, overview: Level, deblurs: bool) -> tuple[Sc
     for left in range(_ROUNDS - 1, -1, -1):
         before, (motion, photometry) = scene, refine_registration(scene, pilots)
         scene = replace(scene, motion=motion, photometry=photometry)
-        if not motion.flow and _needs_flow(before, scene, pilots):
+        if not motion.flow and _needs_flow(before, pilots, overview):
             scene = replace(scene, motion=estimate_flow(scene, overview))
         else:
             photometry = replace(photometry, precisions=estimate_precisions(scene, pilots))
@@ -159,12 +163,18 @@ def _solve_pilots(scene: Scene, earlier: list[Pilot]) -> list[Pilot]:
     return list(mapped(partial(solve_pilot, scene), scene.selection.windows))
 
 
-def _needs_flow(before: Scene, after: Scene, pilots: list[Pilot]) -> bool:
+def _needs_flow(scene: Scene, pilots: list[Pilot], overview: Level) -> bool:
     """Flow shrinks to nothing where the global motion fits, so leaving it out only saves time."""
-    if before.motion.model != "auto":
-        return before.motion.model == "flow"
-    comparisons = [pilot.comparison(pilot.burst.weights) for pilot in pilots]
-    return local_motion(comparisons, at_rest(after.motion.maps)) > _LEAST_FLOW
+    if scene.motion.model != "auto":
+        return scene.motion.model == "flow"
+    maps, photometry = scene.motion.maps, scene.photometry
+    if local_motion([pilot.comparison(pilot.burst.weights) for pilot in pilots], at_rest(maps)) > _LEAST_FLOW:
+        return True
+    # Between the windows only the overview shows it, and is aliased.
+    alignment, view = Alignment(maps, photometry.gains, photometry.offsets), scene.request.grid
+    return (
+        len(pilots) > 1 and local_motion([against_frame(overview, scene.reference, view)], alignment) > 2 * _LEAST_FLOW
+    )
 
 
 def _has_settled(before: Scene, after: Scene) -> bool:

@@ -23,6 +23,7 @@ class Selection:
     reference: int  # a position in `used`
     dropped: dict[int, str]  # the other frames, each with the reason
     windows: tuple[Grid, ...] = ()  # of the view, on which things are measured
+    has_features: bool = True  # false if there is nothing to register on
 
 
 @dataclass(frozen=True)

@@ -8,16 +8,17 @@ from numpy import ndarray
 from fastsr.estimate.motion.alignment import Alignment, Comparison, against_frame, at_rest
 from fastsr.estimate.motion.shading import without_shading
 from fastsr.estimate.pyramid import Level
+from fastsr.estimate.ranks import quantile
 from fastsr.model.burst import Burst
 from fastsr.model.filters import BELL, BOX, averaged, resample
 from fastsr.model.geometry import Grid, Warp, shifting, zooming
 from fastsr.model.motion import Flow, Motion
 from fastsr.model.operator import Operator
 from fastsr.scene.scene import Scene
-from fastsr_kernels.align import DD, DE, ONE, RE, RR, D, E, R
+from fastsr_kernels.align import DD, DE, EE, ONE, RE, RR, D, E, R
 from fastsr_kernels.flow import improve_flow
 
-_SURE = 1.2  # standard errors
+_SURE, _SLIGHT = 1.2, 0.01  # standard errors, and a share of the usual misfit that is not worth following
 _COARSEST = 12  # pixels on the shorter side
 
 
@@ -44,7 +45,8 @@ def local_motion(comparisons: list[Comparison], alignment: Alignment) -> float:
 
     Noise, aliasing and blur each push a block its own way, and so cancel in the product of two blocks' pushes.
     """
-    frames, products, total = np.unique(np.linspace(0, len(alignment.maps) - 1, 6).astype(int)), [], 1e-20
+    frames, products = np.unique(np.linspace(0, len(alignment.maps) - 1, 6).astype(int)), []
+    total = misfit = 1e-20
     for each in comparisons:
         s = np.moveaxis(each[frames].block_sums(alignment[frames], 8).astype(float), -1, 0)
         textures, errors = (
@@ -53,9 +55,10 @@ def local_motion(comparisons: list[Comparison], alignment: Alignment) -> float:
         shifts = errors.sum((2, 3), keepdims=True) / (textures.sum((2, 3), keepdims=True) + 1e-20)
         pushes = (errors - shifts * textures) / np.sqrt(np.abs(textures.sum(0)) + 1e-20)
         products += [(way[..., 1:] * way[..., :-1]).sum(0).ravel() for way in (pushes, pushes.swapaxes(2, 3))]
-        total += textures.sum()
+        total, misfit = total + textures.sum(), misfit + quantile(s[EE] - s[E] ** 2 / (s[ONE] + 1e-9)) * s[EE].size
     agreements = np.concatenate(products)
-    return float(max(agreements.sum() - _SURE * np.linalg.norm(agreements), 0) / total) ** 0.5
+    chance = _SURE * np.linalg.norm(agreements) + _SLIGHT * misfit
+    return float(max(agreements.sum() - chance, 0) / total) ** 0.5
 
 
 def estimate_flow(scene: Scene, overview: Level) -> Motion:

@@ -36,7 +36,7 @@ def register(scene: Scene, match: Match) -> tuple[Motion, Photometry]:
 
 def refine_registration(scene: Scene, pilots: Sequence[Pilot]) -> tuple[Motion, Photometry]:
     """One Gauss-Newton step against the pilots, which are free of aliasing, in the simplest model that fits."""
-    if scene.motion.model == "given":
+    if scene.motion.model == "given" or not scene.selection.has_features:
         return scene.motion, scene.photometry
     fit = Fit([pilot.comparison() for pilot in pilots], at_rest(scene.motion.maps), scene.request.grid)
     if scene.motion.model == "auto":
