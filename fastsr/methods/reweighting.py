@@ -37,7 +37,7 @@ class Reweighting:
         self._spare = [reference + (2 if reference < 2 else -2)] * (len(burst.weights) >= _SPARE_FROM)
         views = self._enlargement.views()
         self._enlarged = views[:, [reference, *self._spare]]
-        burst, self._first = weigh_against_reference(burst, views, noise, problem.scene.blur, grid.scale)
+        burst, self._first = weigh_against_reference(burst.imputed(views), views, noise, problem.scene.blur, grid.scale)
         self._problem, self._weights = replace(problem, burst=burst), self._first
         self._rounds, self._failures = rounds, list[ndarray]()
         self.start = self._data_term(problem.operator, burst, self._first.precisions * self._unit, 0, 1)

@@ -10,6 +10,7 @@ from fastsr.model.geometry import Grid
 from fastsr.model.sampler import Sampler
 
 _UNSPLINE = np.array([-0.25, 1.5, -0.25])  # undoes scattering and then sampling
+_CRISPING = np.array([1, -4, 22, -4, 1]) / 16  # and the rest of it, which would only raise the aliasing in a view
 _TENT = np.array([0.25, 0.5, 0.25])
 _MARGIN = 3  # low-res pixels
 
@@ -37,7 +38,7 @@ class Enlargement:
     def image(self) -> ndarray:
         """(C, H, W) planes on the grid."""
         to_view = self._view.matrix @ np.linalg.inv(self._grid.matrix)
-        image = resample(self._spline[None], to_view, self._grid.shape)[0]
+        image = resample(smooth(self._spline, _CRISPING)[None], to_view, self._grid.shape)[0]
         return image if self._burst.mosaic is None else mixed(self._burst.basis, image)
 
     def views(self) -> ndarray:

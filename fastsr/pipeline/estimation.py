@@ -37,7 +37,7 @@ from fastsr_kernels.jit import may_start_threads
 
 _ROUNDS = 3  # at most
 _NOISE_CHANGE, _GAIN_CHANGE = 2, 1.03  # ratios past which the pilots were misweighted, and are solved again
-_LEAST_FLOW = 0.02  # pixels
+_LEAST_FLOW = 0.025  # pixels
 _EXACT = 1e-4  # of the contrast: the noise that stands in for none
 
 _thread_pools = cache(ThreadpoolController)
