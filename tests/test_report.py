@@ -64,7 +64,7 @@ def test_names_stay_text_and_files_are_hashed(burst, tmp_path):
 def test_the_outlier_map_is_in_the_references_view(tmp_path):
     frames = fastsr.simulate(sample()[..., 1], 3, motion=[[9.3, 9.5], [0, 0], [9.6, 9.2]], noise=2, margin=33).frames
     frames[[0, 2], 10:20, 10:20] = 255 - frames[[0, 2], 10:20, 10:20] // 8
-    (shown,) = Page(fastsr.super_resolve(frames), tmp_path).pictures("The outlier map")
+    (shown,) = Page(fastsr.super_resolve(frames, reference=1), tmp_path).pictures("The outlier map")
     redness = shown[..., 0].astype(int) - shown[..., 1]
     assert np.median(redness[21:27, 21:27]) > 120
     assert np.median(redness[10:15, 10:15]) < 40

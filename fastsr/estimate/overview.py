@@ -36,6 +36,9 @@ def read_overview(request: Request, frames: ndarray) -> tuple[Sensor, Level]:
         raise InputError("frames: every pixel is masked, transparent or NaN; give some valid pixels")
 
     black, white = ((value - zero) / rough for value in request.levels) if request.levels else extremes.clipping()
+    if not request.levels and request.frames.dtype.kind in "ui":  # whatever the range, a type's last value is a bound
+        last = (np.iinfo(request.frames.dtype).max - zero) / rough
+        white = min(white, last) if np.isclose(extremes.highs.max(), last) else white
     contrast, (low, high) = estimate_range(level, extremes)
     if white < np.inf and np.ptp(level.values[:, ::4, ::4].mean((1, 2))) > _BRACKETED * contrast:
         unclipped = _read_luma(request, frames, region, replace(sensor, white=white))[0]

@@ -27,7 +27,7 @@ _FAINT, _CHROMA_EFFORT = 0.25, 0.4  # of luma's slope energy, and of its steps
 _FLOW_EFFORT = 1.5  # the estimate must keep up with a changing flow
 _SETTLED = 8e-4  # fall in cost per pixel at x2, in noise variances, under which a CG step is the round's last
 _WIDEST_RATIO = 3  # of the whole error to the sensor's, which bounds the weights' range and so the CG steps
-_MOST_JITTER = 0.14  # low-res pixels; past this, errors are not small shifts
+_COARSE, _MOST_JITTER = 0.12, 0.15  # low-res pixels: from here errors are large enough to pass for edges; and a cap
 _THIN, _THIN_WEIGHT = 0.4, 0.002  # share of the mean coverage under which the prior was not fitted, and T's rise there
 _BOUND_ROUNDS = 10  # more, at most, while the lower bound is broken
 
@@ -46,7 +46,8 @@ class Auto:
         sigma *= noise.dim**0.5  # the prior must spare the detail of the quietest parts
         prior = FilterBank(sigma, scene.density, scene.blur.width, grid.zoom)
         factors = np.float32(scene.request.strength) * channel_factors(scene.colour.energies)
-        repeated = 0.5 * (min(noise.jitter, _MOST_JITTER) * grid.zoom / 2) ** 2
+        jitter = min(noise.jitter, _MOST_JITTER)
+        repeated = (jitter * grid.zoom) ** 2 / 8 * (1 + (jitter / _COARSE) ** 4)
         effort = _FLOW_EFFORT if scene.motion.estimates_flow else 1
         reweighting = Reweighting(problem, noise, (sigma / noise.sigma) ** 2, len(prior.steps))
         bound, image = LowerBound(problem.burst, grid, noise.sigma * noise.dim**0.5), reweighting.start.average()

@@ -13,7 +13,7 @@ from fastsr.model.filters import eroded, resample
 from fastsr.model.geometry import Grid, zooming
 
 _BLOCK, _REACH = 20, 4  # low-res pixels
-_NOISE_REACH = 3.5  # sigmas by which noise alone takes the least of a block under its median
+_NOISE_REACH = 4  # sigmas by which noise alone takes the least of a block under its median
 _TAIL = 4  # times the distance from the median to the lower quartile, that the darkest value is taken to be
 _DEEPENING = 8  # times its depth in the frame, by which deblurring may deepen a valley
 _RHO = np.array([0.034, 0.004], np.float32)  # of the data's weight: where the bound was ever active, and elsewhere
