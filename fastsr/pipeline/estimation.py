@@ -38,6 +38,7 @@ from fastsr_kernels.jit import may_start_threads
 _ROUNDS = 3  # at most
 _NOISE_CHANGE, _GAIN_CHANGE = 2, 1.03  # ratios past which the pilots were misweighted, and are solved again
 _LEAST_FLOW = 0.025  # pixels
+_FLOW_DOUBT = 1.02  # a ratio of deviations; what moves may lie outside the windows
 _EXACT = 1e-4  # of the contrast: the noise that stands in for none
 
 _thread_pools = cache(ThreadpoolController)
@@ -147,7 +148,12 @@ def _refined_estimates(scene: Scene, overview: Level, deblurs: bool) -> tuple[Sc
         before, (motion, photometry) = scene, refine_registration(scene, pilots)
         scene = replace(scene, motion=motion, photometry=photometry)
         if not motion.flow and _needs_flow(before, pilots, overview):
-            scene = replace(scene, motion=estimate_flow(scene, overview))
+            flowing = replace(scene, motion=estimate_flow(scene, overview))
+            others = _solve_pilots(flowing, pilots)
+            # Flow that followed the reference's aliasing leaves the frames harder to fit with one picture.
+            if before.motion.model == "flow" or _deviation(others) < _FLOW_DOUBT * _deviation(pilots):
+                scene, pilots = flowing, others
+                continue
         else:
             photometry = replace(photometry, precisions=estimate_precisions(scene, pilots))
             scene = replace(scene, photometry=photometry, noise=estimate_noise(scene, pilots))
@@ -155,6 +161,14 @@ def _refined_estimates(scene: Scene, overview: Level, deblurs: bool) -> tuple[Sc
                 break
         pilots = _solve_pilots(scene, pilots)
     return scene, pilots
+
+
+def _deviation(pilots: list[Pilot]) -> float:
+    """The mean absolute residual, outliers included."""
+    residuals = [
+        (each.burst.planes - each.predicted)[(each.predicted != 0) & (each.burst.weights > 0)] for each in pilots
+    ]
+    return float(np.abs(np.concatenate(residuals)).sum() / max(sum(map(len, residuals)), 1))
 
 
 def _solve_pilots(scene: Scene, earlier: list[Pilot]) -> list[Pilot]:
