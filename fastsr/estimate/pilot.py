@@ -13,6 +13,7 @@ from fastsr.model.blur import Blur
 from fastsr.model.burst import Burst
 from fastsr.model.convolution import convolution_by, gaussian_psf
 from fastsr.model.enlargement import Enlargement
+from fastsr.model.filters import squared_slopes
 from fastsr.model.geometry import Grid, Warp, shifting
 from fastsr.model.operator import Operator
 from fastsr.optim.data_term import DataTerm
@@ -80,9 +81,10 @@ def solve_pilot(scene: Scene, window: Grid) -> Pilot:
     psf = gaussian_psf(max(_NARROW_BLUR * window.zoom, 0.5))
     blur = Blur.steady([psf] * len(scene.used))
     data = luma_data_term(scene, window.padded(blur.margin).in_whole_vectors(), blur)
-    prior = Quadratic(
-        np.full(1, min(0.3 * (scene.noise.sigma * window.zoom) ** 2 / scene.colour.energies[0], 10) + 1e-3)
-    )
+    own = data.burst.only([scene.reference])
+    # The scene's energy leaves out rare peaks. Where stars are all there is, smearing them would misplace the frames.
+    energy = max(scene.colour.energies[0], float(squared_slopes(own.planes, own.weights > 0).mean()) / 8)
+    prior = Quadratic(np.full(1, min(0.3 * (scene.noise.sigma * window.zoom) ** 2 / energy, 10) + 1e-3))
     image = reconstruct(data, prior, [_STEPS]).image
     return Pilot(window, data, prior, image, psf, refined_warp(scene, data, image))
 

@@ -17,6 +17,7 @@ from numpy import ndarray
 from fastsr.methods.problem import Problem
 from fastsr.methods.reweighting import Reweighting
 from fastsr.optim.data_term import DataTerm
+from fastsr.optim.flux import with_measured_flux
 from fastsr.optim.priors.filter_bank import FilterBank, channel_factors
 from fastsr.optim.priors.lower_bound import LowerBound
 from fastsr.optim.reconstruct import Quadratic, Reconstruction, reconstruct
@@ -76,7 +77,10 @@ class Auto:
             groups=_plane_groups(problem),
         )
         fit = reweighting.checked(fit)
-        return replace(fit, image=bound.project(fit.image))
+        image = bound.project(fit.image)
+        if fit.inliers is not None and (light := bound.light(image)) is not None:
+            image = with_measured_flux(image, light, fit.data, fit.inliers)
+        return replace(fit, image=image)
 
 
 def _plane_groups(problem: Problem) -> list[tuple[slice, float]]:

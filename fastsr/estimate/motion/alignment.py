@@ -106,7 +106,7 @@ class Fit:
     """The linearised problem around one alignment. Updates are small homographies of the view, scaled to -1..1."""
 
     def __init__(self, comparisons: Sequence[Comparison], alignment: Alignment, view: Grid) -> None:
-        self.alignment = alignment
+        self.alignment, self.block = alignment, comparisons[0].block * comparisons[0].level.pixel
         (top, left), _, _, (bottom, right) = view.corners.tolist()
         row, column, self.radius = (top + bottom) / 2, (left + right) / 2, max(bottom - top, right - left) / 2
         self.to_unit = np.array([[1, 0, -row], [0, 1, -column], [0, 0, self.radius]]) / self.radius
@@ -161,6 +161,9 @@ class Fit:
             excess = self.steps(model) - best
             cost = np.einsum("np,npq,nq->n", excess, self.hessian, excess) / self.variance
             matters = (cost > 4) & (np.abs(excess[:, :8]).max(1) * self.radius > 0.02)
+            # It must cost more than if all the evidence lay within a block: one star says nothing of roll or zoom.
+            moved = np.square(excess[:, [0, 1, 3, 4, 6, 7]] * self.block / self.radius).sum(1)
+            matters &= cost > moved * (self.hessian[:, 2, 2] + self.hessian[:, 5, 5]) / 2 / self.variance
             if np.mean(matters) < 0.2 and not (matters & (cost > 30)).any():
                 return model
         return "homography"

@@ -9,10 +9,14 @@ from fastsr.estimate.motion.alignment import Alignment, Fit, against_frame, at_r
 from fastsr.estimate.motion.flow import luma_level
 from fastsr.estimate.motion.selection import Match
 from fastsr.estimate.pilot import Pilot
+from fastsr.estimate.ranks import quantile
+from fastsr.model.filters import resample
 from fastsr.model.geometry import shifting
 from fastsr.model.motion import Motion
 from fastsr.model.photometry import Photometry
 from fastsr.scene.scene import Scene
+
+_ROUGH = 0.15  # the most by which a gain from the coarse levels errs
 
 
 def register(scene: Scene, match: Match) -> tuple[Motion, Photometry]:
@@ -22,6 +26,10 @@ def register(scene: Scene, match: Match) -> tuple[Motion, Photometry]:
         return scene.motion if scene.motion.model == "given" else still, composed(scene, match.alignment)[1]
     view, model, reference, alignment = scene.request.grid, fitted_model(scene), scene.reference, match.alignment
     for comparison in match.comparisons:
+        if flow := scene.motion.flow:
+            level = comparison.level
+            moved = resample(flow.values, flow.grid.matrix @ level.to_frame, level.shape) / np.float32(level.pixel)
+            comparison = replace(comparison, flow=moved)
         alignment = refined([comparison], alignment, view, model, rounds=6)
     motion, photometry = composed(scene, alignment)
     if model == "given" or (pixel := match.overview.pixel) <= 2:
@@ -36,12 +44,27 @@ def register(scene: Scene, match: Match) -> tuple[Motion, Photometry]:
 
 def refine_registration(scene: Scene, pilots: Sequence[Pilot]) -> tuple[Motion, Photometry]:
     """One Gauss-Newton step against the pilots, which are free of aliasing, in the simplest model that fits."""
-    if scene.motion.model == "given" or not scene.selection.has_features:
+    if not scene.selection.has_features:
         return scene.motion, scene.photometry
     fit = Fit([pilot.comparison() for pilot in pilots], at_rest(scene.motion.maps), scene.request.grid)
     if scene.motion.model == "auto":
         scene = replace(scene, motion=replace(scene.motion, model=fit.simplest_model()))
-    return composed(scene, fit.updated(fitted_model(scene))[0], luma_gain(scene))
+    motion, photometry = composed(scene, fit.updated(fitted_model(scene))[0], luma_gain(scene))
+    usual = quantile(pilots[0].interior[::4, ::4]) / luma_gain(scene)
+    return motion, _steadied(photometry, fit, scene.reference, usual)
+
+
+def _steadied(photometry: Photometry, fit: Fit, reference: int, usual: float) -> Photometry:
+    """Each gain falls back to the median one where it differs by less than its own error, as on one faint star.
+
+    Else the reference's error would scale the whole picture. The signal of the `usual` scene value stays.
+    """
+    logs = np.log(photometry.gains)
+    logs -= np.median(logs)
+    variances = np.minimum(fit.variance * np.linalg.inv(fit.hessian)[:, 8, 8], _ROUGH**2)
+    logs *= logs**4 / (logs**4 + variances**2 + 1e-30)
+    gains = np.exp(logs - logs[reference])
+    return replace(photometry, gains=gains, offsets=photometry.offsets + (photometry.gains - gains) * usual)
 
 
 def fitted_model(scene: Scene) -> str:

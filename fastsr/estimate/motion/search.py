@@ -117,7 +117,7 @@ class Search:
 
     def _refine(self, frames: Indices, maps: ndarray, stages: list[Stage]) -> Alignment:
         coarsest = self.stages[-1]
-        alignment = _match_exposures(coarsest.comparison.level[frames], coarsest.warp(maps), maps)
+        alignment = match_exposures(coarsest.comparison.level[frames], coarsest.warp(maps), maps)
         for stage in stages[::-1]:
             model = "affine" if stage is coarsest and self.model == "homography" else self.model
             alignment = refined([stage.comparison[frames]], alignment, self.view, model, rounds=8)
@@ -137,7 +137,7 @@ def _is_better(scores: ndarray, others: ndarray) -> ndarray:
     return 1 - scores < _BETTER * (1 - others)
 
 
-def _match_exposures(frames: Level, warped: ndarray, maps: ndarray) -> Alignment:
+def match_exposures(frames: Level, warped: ndarray, maps: ndarray) -> Alignment:
     """The gains and offsets that give the warped reference each frame's mean absolute slope and mean."""
     weights = np.square(frames.weights) * np.isfinite(warped)  # squared, to silence clipped pixels
     both = np.stack([frames.values, np.broadcast_to(np.where(np.isnan(warped), 0, warped), weights.shape)])

@@ -8,9 +8,10 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr.errors import InputError
-from fastsr.estimate.motion.alignment import Alignment, Comparison, against_frame, at_rest
+from fastsr.estimate.motion.agreement import Stage
+from fastsr.estimate.motion.alignment import Alignment, Comparison, against_frame
 from fastsr.estimate.motion.reference import sound_frames
-from fastsr.estimate.motion.search import Search
+from fastsr.estimate.motion.search import Search, match_exposures
 from fastsr.estimate.overview import read_overview
 from fastsr.estimate.pyramid import Level
 from fastsr.estimate.ranks import quantile
@@ -126,7 +127,9 @@ def _given_match(request: Request, warp: Warp, levels: list[Level], candidates: 
     reference = int(next(still, candidates[0]) if request.reference is None else candidates[0])
     comparisons = (against_frame(level, reference, request.grid) for level in levels[-2::-1] or levels)
     motion, merits = Motion.given(warp), np.ones(len(warp.maps))
-    return reference, Match(motion, at_rest(warp.maps), levels[0], comparisons, True, merits)
+    maps, coarsest = np.linalg.inv(warp.maps[reference]) @ warp.maps, Stage(levels[-1], reference, request.grid, 0)
+    alignment = match_exposures(coarsest.comparison.level, coarsest.warp(maps), maps)
+    return reference, Match(motion, alignment, levels[0], comparisons, True, merits)
 
 
 def _search(request: Request, levels: list[Level], candidates: ndarray, sharpness: ndarray) -> Search:

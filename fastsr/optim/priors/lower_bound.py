@@ -18,6 +18,7 @@ _TAIL = 4  # times the distance from the median to the lower quartile, that the 
 _DEEPENING = 8  # times its depth in the frame, by which deblurring may deepen a valley
 _RHO = np.array([0.034, 0.004], np.float32)  # of the data's weight: where the bound was ever active, and elsewhere
 _TOLERANCE = 0.003  # share of the light above the bound, that may lie under it
+_LIGHTS = 0.2  # of the variance about the ground
 
 
 class LowerBound:
@@ -36,6 +37,12 @@ class LowerBound:
     def project(self, image: ndarray) -> ndarray:
         """With what the rounds have left under the bound cut off."""
         return mixed(self._basis, np.maximum(self._channels(image), self._l))
+
+    def light(self, image: ndarray) -> ndarray | None:
+        """What stands farther above the ground than the bound lies under it. None if that is little of the picture."""
+        above = self._channels(image) - self._ground
+        light = np.maximum(above + 2 * (self._l - self._ground), 0)
+        return light if np.vdot(light, light) > _LIGHTS * np.vdot(above, above) else None
 
     def penalise(self, image: ndarray, density: float, stencil: ndarray, factors: ndarray) -> ndarray | None:
         """Update z and u, add rho to the prior's `stencil`, and return the right-hand side rho * (z - u)."""
