@@ -7,14 +7,14 @@ from functools import cache
 import numpy as np
 from numpy import ndarray
 
-from fastsr_kernels.simd import LANES
+from fastsr_kernels.simd import LINE
 
 
 def aligned(shape: tuple[int, ...]) -> ndarray:
     """Empty float32 that starts on a cache line, as do its rows on a grid from `Grid.in_whole_vectors`."""
-    room = np.empty(math.prod(shape) + LANES, np.float32)
+    room = np.empty(math.prod(shape) + LINE, np.float32)
     address = ctypes.addressof(ctypes.c_char.from_buffer(room.data))  # quicker than NumPy's own ways
-    return ndarray(shape, np.float32, room, -address % (4 * LANES))
+    return ndarray(shape, np.float32, room, -address % (4 * LINE))
 
 
 @cache

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from numpy import ndarray
 
-from fastsr_kernels.simd import LANES
+from fastsr_kernels.simd import LINE
 
 Shape = tuple[int, int]
 Indices = ndarray | list[int] | slice  # of frames
@@ -79,7 +79,7 @@ class Grid:
 
     def in_whole_vectors(self) -> "Grid":
         """Widened on the right to what the kernels step through anyway."""
-        return self.window(0, 0, self.shape[0], -(-self.shape[1] // LANES) * LANES)
+        return self.window(0, 0, self.shape[0], -(-self.shape[1] // LINE) * LINE)
 
 
 @dataclass(frozen=True)

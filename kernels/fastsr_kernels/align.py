@@ -6,7 +6,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr_kernels.jit import helper, kernel, prange
-from fastsr_kernels.simd import HUGE, LANES, bundle, load, maximum, scratch, splat, store, store_stack
+from fastsr_kernels.simd import HUGE, LANES, LINE, bundle, load, load_span, maximum, scratch, splat, store, store_stack
 from fastsr_kernels.spline import confine, interpolate, locate
 
 # A block's weighted sums. D and R are the template's slopes down and right, and E is frame minus template.
@@ -14,6 +14,7 @@ DD, DR, RR, D, R, ONE, DE, RE, E, EE, LEVEL, ROW, COLUMN = range(13)
 SUMS = 13
 PARAMETERS = 10  # a homography's first eight entries, gain and offset
 CORRELATED = 8  # neighbouring residuals that err together
+_PER_LINE = LINE // LANES
 _WILD = 0.03  # a squared slope or residual that is large for a scene whose contrast is 1
 
 
@@ -102,10 +103,10 @@ def normal_equations(
     a random offset, the shading, and that grow with the slope, so that no lamp outweighs the scene.
     `scatter[k, 0] / scatter[k, 1]` becomes the residual's variance where it counts: at the textured blocks.
     """
-    design, local = scratch((4, LANES)), scratch((4, 4))
+    design, local = scratch((4, LINE)), scratch((4, 4))
     design[2, 9] = design[3, 10] = 1
     for k in range(len(sums)):
-        system = scratch((PARAMETERS + 1, LANES))
+        system = scratch((PARAMETERS + 1, LINE))
         least, typical_texture, typical_misfit, shading = _typical(sums, k, samples)
         for b in range(sums.shape[1]):
             count = sums[k, b, ONE]
@@ -139,7 +140,8 @@ def normal_equations(
                 for p in range(PARAMETERS + 1):
                     mixed = design[0, p] * local[0, m] + design[1, p] * local[1, m]
                     mixed += design[2, p] * local[2, m] + design[3, p] * local[3, m]
-                    store(system, (p, 0), load(system, (p, 0)) + np.float32(trust) * mixed * load(design, (m, 0)))
+                    term = np.float32(trust) * mixed * load_span(design, (m, 0), _PER_LINE)
+                    store(system, (p, 0), load_span(system, (p, 0), _PER_LINE) + term)
         for p in range(PARAMETERS + 1):
             for q in range(PARAMETERS + 1):
                 out[k, p, q] += system[p, q]

@@ -123,9 +123,9 @@ def _pool(ring: ndarray, i: int, gap: int, middle: float, scale: float, out: nda
             after = load_stack(ring, (k, above, j), 4) + load_stack(ring, (k, below, j), 4)
             after += middle * load_stack(ring, (k, level, j), 4)
             if gap == 1:
-                sides = slide(before, here, 15) + slide(here, after, 1)
+                sides = slide(before, here, -1) + slide(here, after, 1)
             else:
-                sides = slide(before, here, 14) + slide(here, after, 2)
+                sides = slide(before, here, -2) + slide(here, after, 2)
             store_stack(out, (k, row, j - LANES), scale * (sides + middle * here))
             before, here = here, after
 

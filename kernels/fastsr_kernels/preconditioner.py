@@ -63,4 +63,4 @@ def _down(planes: ndarray, c: int, above: int, i: int, below: int, j: int) -> Ve
 
 @helper
 def _across(before: Vector, here: Vector, after: Vector) -> Vector:
-    return (slide(before, here, 15) + 2 * here + slide(here, after, 1)) * (1 / 16)
+    return (slide(before, here, -1) + 2 * here + slide(here, after, 1)) * (1 / 16)

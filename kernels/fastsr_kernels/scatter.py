@@ -10,6 +10,7 @@ from numpy import ndarray
 from fastsr_kernels.jit import helper, kernel, prange
 from fastsr_kernels.simd import (
     LANES,
+    LINE,
     Vector,
     bundle,
     gather_quads,
@@ -28,8 +29,8 @@ from fastsr_kernels.simd import (
 from fastsr_kernels.spline import confine, locate, split, tap_weights
 
 BATCH = 32  # visits that are placed, and then added: two short loops are quicker than one long chain of steps
-PLANES = 4  # whose taps fill a cell of one vector
-STRIP = 4  # vectors; a band is visited strip by strip, so that its cells stay in cache across frames
+PLANES = 4  # whose taps fill a cell of one cache line
+STRIP = 64  # samples; a band is visited strip by strip, so that its cells stay in cache across frames
 
 
 @kernel
@@ -41,10 +42,10 @@ def plan_bands(
     reach = np.empty((len(maps) * h * vectors, 5), np.int32)
     starts = np.zeros(bands + 2, np.int64)
     count = 0
-    for strip in range(0, w, STRIP * LANES):
+    for strip in range(0, w, STRIP):
         for k in range(len(maps)):
             for i in range(h):
-                for j in range(strip, min(strip + STRIP * LANES, w), LANES):
+                for j in range(strip, min(strip + STRIP, w), LANES):
                     row, column = locate(maps, flow, k, i, j)
                     top = split(confine(row, column, height, height, border)[0])[0]
                     first, last = int(-lane_max((-0.5 - top) / band)), min(int(lane_max((top + 2.5) / band)), bands - 1)
@@ -99,10 +100,10 @@ def _scatter_band(
 ) -> None:
     planes, height, width = out.shape
     # Three rows at each end take other bands' samples. One plane's cells are small, and run down the columns:
-    # a sample's three then lie in one vector.
+    # a sample's three then lie side by side.
     rows = band + 7 | 1
-    pitch, cell = (4, 4 * rows) if planes == 1 else (width * LANES, LANES)
-    cells = scratch((rows, width * (4 if planes == 1 else LANES)))
+    pitch, cell = (4, 4 * rows) if planes == 1 else (width * LINE, LINE)
+    cells = scratch((rows, width * (4 if planes == 1 else LINE)))
     batch = scratch((BATCH, 4 + PLANES, LANES))
     for first in range(0, len(visits), BATCH):
         count = min(BATCH, len(visits) - first)
@@ -174,7 +175,7 @@ def _deal_taps(cells: ndarray, start: int, cell: int, c: int, i: int, out: ndarr
     v0 = w0 = zero = splat(0)
     for j in range(0, out.shape[2], LANES):
         u, v, w, _ = gather_quads(cells, start, ramp(j), cell, zero)
-        store(out, (c, i, j), u + slide(v0, v, 15) + slide(w0, w, 14))
+        store(out, (c, i, j), u + slide(v0, v, -1) + slide(w0, w, -2))
         v0, w0 = v, w
 
 
@@ -182,13 +183,13 @@ def _deal_taps(cells: ndarray, start: int, cell: int, c: int, i: int, out: ndarr
 def _deal_pairs(cells: ndarray, start: int, below: int, i: int, out: ndarray) -> None:
     uv0 = uw0 = vv0 = vw0 = ww0 = zero = splat(0)
     for j in range(0, out.shape[2], LANES):
-        uu, uv, uw, vw = gather_quads(cells, start + 5 * below, ramp(j), LANES, zero)
-        ww = gather_quads(cells, start + 5 * below + 1, ramp(j), LANES, zero)[3]
+        uu, uv, uw, vw = gather_quads(cells, start + 5 * below, ramp(j), LINE, zero)
+        ww = gather_quads(cells, start + 5 * below + 1, ramp(j), LINE, zero)[3]
         vv = 14 * uw + 2 * (uv + vw) - uu - ww  # holds at every phase, and lets a cell fit one cache line
-        store(out, (5 * below, i, j), uu + slide(vv0, vv, 15) + slide(ww0, ww, 14))
-        store(out, (5 * below + 1, i, j), uv + slide(vw0, vw, 15))
+        store(out, (5 * below, i, j), uu + slide(vv0, vv, -1) + slide(ww0, ww, -2))
+        store(out, (5 * below + 1, i, j), uv + slide(vw0, vw, -1))
         store(out, (5 * below + 2, i, j), uw)
         if below:
-            store(out, (5 * below - 1, i, j), slide(uv0, uv, 15) + slide(vw0, vw, 14))
-            store(out, (5 * below - 2, i, j), slide(uw0, uw, 14))
+            store(out, (5 * below - 1, i, j), slide(uv0, uv, -1) + slide(vw0, vw, -2))
+            store(out, (5 * below - 2, i, j), slide(uw0, uw, -2))
         uv0, uw0, vv0, vw0, ww0 = uv, uw, vv, vw, ww

@@ -57,7 +57,7 @@ def _three_rows(images: ndarray, c: int, i: int, j: int) -> tuple[Vector, Vector
 
 @helper
 def _taken(weights: tuple[Vector, ...], before: Vector, here: Vector, after: Vector) -> Vector:
-    left = weights[0] * slide(before, here, 14) + weights[1] * slide(before, here, 15)
+    left = weights[0] * slide(before, here, -2) + weights[1] * slide(before, here, -1)
     return left + weights[2] * here + weights[3] * slide(here, after, 1) + weights[4] * slide(here, after, 2)
 
 
@@ -65,10 +65,10 @@ def _taken(weights: tuple[Vector, ...], before: Vector, here: Vector, after: Vec
 def _given(weights: tuple[Vector, ...], x: Vector, carried: tuple[Vector, ...]) -> tuple[Vector, tuple[Vector, ...]]:
     """What `x` gives to a row below, two columns late; and what the next vector needs of this one."""
     a = weights[4] * x
-    b = weights[3] * x + slide(carried[0], a, 15)
-    c = weights[2] * x + slide(carried[1], b, 15)
-    d = weights[1] * x + slide(carried[2], c, 15)
-    return weights[0] * x + slide(carried[3], d, 15), (a, b, c, d)
+    b = weights[3] * x + slide(carried[0], a, -1)
+    c = weights[2] * x + slide(carried[1], b, -1)
+    d = weights[1] * x + slide(carried[2], c, -1)
+    return weights[0] * x + slide(carried[3], d, -1), (a, b, c, d)
 
 
 @helper
@@ -93,8 +93,8 @@ def _apply_line(
         w = unbundle(load_stack(stencil, (0, i, j), 13))
         prefetch_stack(stencil, (0, i, j + _AHEAD), 13)
         far = w[2] * x
-        near = w[1] * x + slide(far0, far, 15)
-        own0 = w[0] * x + slide(near0, near, 15) + w[1] * slide(x, x1, 1) + w[2] * slide(x, x1, 2)
+        near = w[1] * x + slide(far0, far, -1)
+        own0 = w[0] * x + slide(near0, near, -1) + w[1] * slide(x, x1, 1) + w[2] * slide(x, x1, 2)
         own0 += _taken(w[3:8], below0, below, below1) + _taken(w[8:], lower0, lower, lower1)
         first, to_below = _given(w[3:8], x, to_below)
         second, to_lower = _given(w[8:], x, to_lower)

@@ -9,7 +9,7 @@ from fastsr.estimate.motion.selection import most_used
 from fastsr.model.geometry import Grid
 from fastsr.scene.request import Request
 from fastsr.scene.scene import Scene
-from fastsr_kernels.simd import LANES
+from fastsr_kernels.simd import LINE
 
 SIDE = 416  # output pixels, at most: the two stencils of a tile should stay in cache
 _LEAST_SIDE = 96
@@ -69,8 +69,8 @@ class Tiling:
         columns = list(_spans(self._cols, halo))
         if len(columns) > 1:
             left, width, before, _ = columns[-1]
-            after = -(self._cols.stop - self._cols.start + margins) % LANES
-            columns[-1] = left, width, before + -(before + width + after + margins) % LANES, after
+            after = -(self._cols.stop - self._cols.start + margins) % LINE
+            columns[-1] = left, width, before + -(before + width + after + margins) % LINE, after
         return [
             Tile(top, left, height, width, (above, before, below, after))
             for top, height, above, below in _spans(self._rows, halo)

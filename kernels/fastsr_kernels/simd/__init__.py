@@ -1,4 +1,4 @@
-"""A vector of 16 float32 lanes for use inside kernels.
+"""A vector of float32 lanes for use inside kernels: 16 with AVX-512, and else 8.
 
 Numba's own vectoriser cannot keep a sum over taps in registers, nor read scattered spline taps.
 Kernels therefore step through a row `LANES` pixels at a time, and LLVM maps each vector onto the
@@ -12,6 +12,7 @@ from fastsr_kernels.simd.memory import load, load_span, load_stack, prefetch_sta
 from fastsr_kernels.simd.vector import (
     HUGE,
     LANES,
+    LINE,
     Vector,
     absolute,
     bundle,
@@ -32,6 +33,7 @@ from fastsr_kernels.simd.vector import (
 __all__ = [
     "HUGE",
     "LANES",
+    "LINE",
     "Vector",
     "absolute",
     "bundle",

@@ -15,6 +15,7 @@ from fastsr_kernels.simd.vector import (
     INT,
     INTS,
     LANES,
+    LINE,
     LONG,
     VECTOR,
     broadcast,
@@ -116,13 +117,14 @@ def scatter_records(_: Any, array: Any, start: Any, rows: Any, pitch: Any, colum
     """Add each lane's bundle of 16 values to the floats from `array.flat[start + rows * pitch + columns * step]`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        addends = _transpose(builder, members(context, builder, args[6], record))
+        values = members(context, builder, args[6], record)
         stride = context.cast(builder, args[5], step, types.int64)
-        lanes = _Lanes(context, builder, signature, args, LONG(LANES), stride)
+        lanes = _Lanes(context, builder, signature, args, LONG(LINE), stride)
         with builder.if_then(lanes.have_room, likely=True):
-            for address, addend in zip(lanes.addresses, addends, strict=True):
-                at = builder.bitcast(address, FLOATS.as_pointer())
-                builder.store(builder.fadd(builder.load(at, align=4), addend), at, align=4)
+            for n in range(0, LINE, LANES):
+                for address, addend in zip(lanes.addresses, _transpose(builder, values[n : n + LANES]), strict=True):
+                    at = builder.bitcast(builder.gep(address, [LONG(n)]), FLOATS.as_pointer())
+                    builder.store(builder.fadd(builder.load(at, align=4), addend), at, align=4)
 
     return (types.none(array, start, rows, pitch, columns, step, record), generate) if is_plain(array) else None
 
@@ -130,11 +132,13 @@ def scatter_records(_: Any, array: Any, start: Any, rows: Any, pitch: Any, colum
 def _transpose(builder: Any, vectors: list[Any]) -> list[Any]:
     """Swap the lane's number with the vector's."""
 
-    def groups(a: Any, b: Any, picks: tuple[int, ...]) -> Any:
-        return shuffle(builder, a, b, [4 * pick + lane for pick in picks for lane in range(4)])
+    def swapped(parts: list[Any]) -> list[Any]:
+        """The same for groups of four lanes: each pass moves one bit of their number."""
+        picks = [[lane for lane in range(2 * LANES) if lane // 4 % 2 == odd] for odd in (0, 1)]
+        for _ in range(len(parts).bit_length() - 1):
+            parts = [shuffle(builder, a, b, lanes) for lanes in picks for a, b in zip(parts[::2], parts[1::2], strict=True)]
+        return parts
 
-    records = []
-    for a, b, c, d in zip(*(_transpose_quads(builder, vectors[n : n + 4]) for n in range(0, LANES, 4)), strict=True):
-        halves = [(groups(a, b, picks), groups(c, d, picks)) for picks in ((0, 1, 4, 5), (2, 3, 6, 7))]
-        records.append([groups(*half, picks) for half in halves for picks in ((0, 2, 4, 6), (1, 3, 5, 7))])
+    quads = [_transpose_quads(builder, vectors[n : n + 4]) for n in range(0, LANES, 4)]
+    records = [swapped(list(parts)) for parts in zip(*quads, strict=True)]
     return [records[lane % 4][lane // 4] for lane in range(LANES)]

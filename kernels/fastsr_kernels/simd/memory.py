@@ -17,6 +17,7 @@ from fastsr_kernels.simd.vector import (
     INT,
     INTS,
     LANES,
+    LINE,
     LONG,
     SUFFIX,
     VECTOR,
@@ -150,7 +151,7 @@ def scratch(_: Any, shape: Any) -> Any:
         sizes, strides = _integers(context, builder, args[0], shape), [LONG(4)]
         for size in sizes[::-1]:
             strides.insert(0, builder.mul(strides[0], size))
-        memory = context.nrt.meminfo_alloc_aligned(builder, strides[0], 4 * LANES)
+        memory = context.nrt.meminfo_alloc_aligned(builder, strides[0], 4 * LINE)
         data = context.nrt.meminfo_data(builder, memory)
         cgutils.memset(builder, data, strides[0], 0)
         array = context.make_array(returns)(context, builder)

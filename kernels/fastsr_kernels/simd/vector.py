@@ -6,11 +6,13 @@ from typing import Any
 
 from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
+from numba.core import cgutils, codegen, config
 from numba.core.typeconv import Conversion
 from numba.extending import lower_builtin, lower_cast, models, register_model, type_callable
 
-LANES = 16
+LINE = 16  # floats in a cache line
+# A vector that is wider than the machine's registers would take several of them, and they would run out.
+LANES = 16 if "+avx512f" in (config.CPU_FEATURES or codegen.get_host_cpu_features()) else 8  # type: ignore[attr-defined]
 HUGE = 1e18  # larger values are as unusable as infinity, since their squares overflow
 
 intrinsic: Callable[..., Any] = extending.intrinsic  # what it returns is callable, inside kernels
@@ -158,10 +160,13 @@ rough_exp2 = _unary(lambda b, a: b.bitcast(b.fptosi(_affine(b, a, _OCTAVE, _BIAS
 
 @intrinsic(prefer_literal=True)
 def slide(_: Any, first: Any, second: Any, by: Any) -> Any:
-    """The vector that starts a constant number of lanes into `first` and runs on into `second`."""
+    """The vector that starts a constant number of lanes into `first` and runs on into `second`.
+
+    A negative number counts back from the start of `second`.
+    """
     if not isinstance(by, types.IntegerLiteral):
         return None
-    lanes = list(range(by.literal_value, by.literal_value + LANES))
+    lanes = [by.literal_value % LANES + lane for lane in range(LANES)]
     return _widest(first, second)(first, second, by), _lowering(lambda builder, a, b, _: shuffle(builder, a, b, lanes))
 
 
