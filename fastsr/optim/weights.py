@@ -55,7 +55,7 @@ def weigh_against_reference(
 ) -> tuple[Burst, Weights]:
     """The frames in the reference's light, and their weights by its `views` of them, which cannot confirm a ghost.
 
-    Frames that differ in blur first get one another's. `views` is overwritten.
+    Frames that differ in blur first get one another's.
     """
     compared, tolerance = burst, _lenient(_OF_REFERENCE, noise)
     if blur.varies:
@@ -69,7 +69,7 @@ def weigh_against_reference(
 
 
 def weigh_against_estimate(burst: Burst, predicted: ndarray, noise: Noise, rounds: int) -> Weights:
-    """By what the estimate predicts, which is overwritten. Its error in detail falls with each of its `rounds`."""
+    """By what the estimate predicts. Its error in detail falls with each of its `rounds`."""
     tolerance = _lenient(_OF_ESTIMATE, noise)
     return _weighed(burst, predicted, noise, tolerance._replace(detail=tolerance.detail / 3 ** (rounds - 1)))
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr_kernels.jit import helper, kernel, prange
-from fastsr_kernels.simd import LANES, Vector, bundle, load_span, scratch, slide, splat, store, unbundle
+from fastsr_kernels.simd import LANES, load_span, peek_span, poke, scratch, splat, store
 
 BAND = 32  # rows
 
@@ -23,7 +23,7 @@ def _separable_band(
 ) -> None:
     # Four rows at a time share their loads. The lines are padded, so that no load of them meets an edge.
     pad = (max(-left, 0) + LANES - 1) // LANES * LANES
-    lines = scratch((4, pad + ((images.shape[2] + abs(left) + len(across)) // LANES + 8) * LANES))
+    lines = scratch((4, pad + ((max(images.shape[2], out.shape[2]) + abs(left) + len(across)) // LANES + 3) * LANES))
     for i in range(first, min(first + BAND, out.shape[1]), 4):
         for j in range(0, images.shape[2], 2 * LANES):
             a = b = c = d = splat(0)
@@ -33,28 +33,20 @@ def _separable_band(
                 s = load_span(images, (n, i + top + t + 3, j), 2)
                 a, b, c, d = a + down[t] * p, b + down[t] * q, c + down[t] * r, d + down[t] * s
                 p, q, r = q, r, s
-            store(lines, (0, pad + j), a)
-            store(lines, (1, pad + j), b)
-            store(lines, (2, pad + j), c)
-            store(lines, (3, pad + j), d)
-        for row in range(4):
-            for j in range(0, out.shape[2], 6 * LANES):
-                store(out, (n, i + row, j), _along(lines, row, pad + j + left, across))
-
-
-@helper
-def _along(lines: ndarray, row: int, j: int, taps: ndarray) -> Vector:
-    """Six vectors. Loads that straddle cache lines are slow, so each serves three taps."""
-    total = splat(0)
-    for t in range(0, len(taps), 3):
-        seven = unbundle(load_span(lines, (row, j + t), 7))
-        here, after = bundle(seven[:6]), bundle(seven[1:])
-        total += taps[t] * here
-        if t + 1 < len(taps):
-            total += taps[t + 1] * slide(here, after, 1)
-        if t + 2 < len(taps):
-            total += taps[t + 2] * slide(here, after, 2)
-    return total
+            poke(lines, (0, pad + j), a)
+            poke(lines, (1, pad + j), b)
+            poke(lines, (2, pad + j), c)
+            poke(lines, (3, pad + j), d)
+        for j in range(0, out.shape[2], 2 * LANES):
+            a = b = c = d = splat(0)
+            for t in range(len(across)):
+                at, tap = pad + j + left + t, across[t]
+                a, b = a + tap * peek_span(lines, (0, at), 2), b + tap * peek_span(lines, (1, at), 2)
+                c, d = c + tap * peek_span(lines, (2, at), 2), d + tap * peek_span(lines, (3, at), 2)
+            store(out, (n, i, j), a)
+            store(out, (n, i + 1, j), b)
+            store(out, (n, i + 2, j), c)
+            store(out, (n, i + 3, j), d)
 
 
 @kernel

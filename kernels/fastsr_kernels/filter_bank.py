@@ -1,7 +1,7 @@
 """The fitted prior's stencil: filter energies, pooled, mixed into weights, and gathered into 13 planes.
 
 Each band of rows runs the stages in step, a few rows apart, and keeps only the rows that are still needed.
-Values travel in bundles of eight vectors, which stay in registers. Of eight filters, the first four are odd.
+Of eight filters, the first four are odd.
 """
 
 import numpy as np
@@ -10,26 +10,30 @@ from numpy import ndarray
 from fastsr_kernels.jit import helper, kernel, prange
 from fastsr_kernels.simd import (
     LANES,
+    LINE,
     Vector,
     bundle,
     load,
     load_span,
-    load_stack,
     maximum,
     minimum,
+    peek_span,
+    peek_stack,
+    poke,
+    poke_stack,
     prefetch_stack,
     ramp,
     rough_exp2,
     rough_log2,
     scratch,
-    slide,
     splat,
     store,
-    store_stack,
     unbundle,
 )
 
 LOG_WEIGHT_RANGE = (-36.0, 9.0)
+_SPAN = 3 * LANES  # pixels that pass through the network together: four units of them just fit 16 registers
+_NEAR, _HIDDEN, _WEIGHTS, _UNITS = 9, 17, 33, 41  # where each kind of unit starts, after the coverage and wide energies
 
 # Pairs of taps in a 3 x 3 window, numbered row by row. Every filter is even or odd, so a pair is coupled
 # exactly as its mirror image through the centre is, and only one of the two is computed.
@@ -78,21 +82,24 @@ def _build_band(
     out: ndarray,
 ) -> None:
     height, width = coverage.shape
-    # Rings of rows: row i is at i modulo the ring's length. An odd number of vectors spreads planes over the cache.
-    pitch = ((width + 3 * LANES) // LANES | 1) * LANES
-    energies, near, pairs = scratch((8, 3, pitch)), scratch((8, 5, pitch)), scratch((len(PAIRS), 3, pitch + 8 * LANES))
-    wide, features = scratch((8, 1, pitch)), scratch((33, LANES))
+    # Rings of rows, between zeros: row i is at i modulo the ring's length. An odd pitch spreads planes over the cache.
+    pitch = ((width + 4 * LANES) // LINE + 3 | 1) * LINE
+    energies, near, pairs = scratch((8, 3, pitch)), scratch((8, 5, pitch)), scratch((len(PAIRS), 3, pitch))
+    wide, line, units = scratch((8, 1, pitch)), scratch((pitch,)), scratch((_UNITS, _SPAN))
     for i in range(top - 8, bottom):
         _measure(image, analysis, i + 4, energies)
-        _pool(energies, i + 3, 1, 2.0, (0 <= i + 3 < height) / 16, near, (i + 3) % 5)
+        _pool(energies, i + 3, 1, 2.0, (0 <= i + 3 < height) / 16, width, line, near, (i + 3) % 5)
         if i >= top - 2:
-            _pool(near, i + 1, 2, 1.0, 1 / 9, wide, 0)
-            for j in range(0, width, LANES):
-                prefetch_stack(out, (0, i, j), 13)  # the fetch hides behind the arithmetic
-                _describe(wide, near, coverage, floors, i + 1, j, features)
-                penalties = unbundle(_weights(hidden, weights, features) * _fits(coverage, i + 1, j))
-                for k in range(len(couplings)):
-                    store(pairs, (k, (i + 1) % 3, j + LANES), _dot(couplings, k, penalties))
+            _pool(near, i + 1, 2, 1.0, 1 / 9, width, line, wide, 0)
+            for j in range(0, width, _SPAN):
+                for n in range(0, _SPAN, LINE):
+                    prefetch_stack(out, (0, i, j + n), 13)  # the fetch hides behind the arithmetic
+                _describe(wide, near, coverage, floors, i + 1, j, units)
+                _weigh(hidden, weights, units)
+                for n in range(0, _SPAN, LANES):
+                    penalties = peek_stack(units, (_WEIGHTS, n), 8) * _fits(coverage, i + 1, j + n)
+                    for k in range(len(PAIRS)):
+                        poke(pairs, (k, (i + 1) % 3, LINE + j + n), _dot(couplings, k, unbundle(penalties)))
         if i >= top:
             _gather(pairs, i, out)
 
@@ -100,77 +107,88 @@ def _build_band(
 @helper
 def _measure(image: ndarray, analysis: ndarray, i: int, energies: ndarray) -> None:
     """The squared responses of the analysis filters, summed over the channels."""
-    for j in range(0, image.shape[2], LANES):
-        total = splat(0)
-        for c in range(len(image)):
-            responses, twice = splat(0), 2 * load(image, (c, i, j))
-            for tap in range(4):
-                down, right = 1 - tap // 3, 1 - tap % 3
-                before, after = load(image, (c, i - down, j - right)), load(image, (c, i + down, j + right))
-                odd, even = before - after, before + after - twice
-                responses += _eight(analysis[tap], 0) * bundle((odd, odd, odd, odd, even, even, even, even))
-            total += responses * responses
-        store_stack(energies, (0, i % 3, j), total * _fits(image, i, j))
+    row = i % 3
+    for c in range(len(image)):
+        for j in range(0, image.shape[2], LANES):
+            a, b = load(image, (c, i - 1, j - 1)), load(image, (c, i - 1, j))
+            d, e = load(image, (c, i - 1, j + 1)), load(image, (c, i, j - 1))
+            p, q = load(image, (c, i + 1, j + 1)), load(image, (c, i + 1, j))
+            r, s = load(image, (c, i + 1, j - 1)), load(image, (c, i, j + 1))
+            twice, fits = 2 * load(image, (c, i, j)), _fits(image, i, j)
+            odd = _responses(analysis, 0, (a - p, b - q, d - r, e - s)) * fits
+            even = _responses(analysis, 4, (a + p - twice, b + q - twice, d + r - twice, e + s - twice)) * fits
+            odd, even = odd * odd, even * even
+            if c:
+                odd += peek_stack(energies, (0, row, LINE + j), 4)
+                even += peek_stack(energies, (4, row, LINE + j), 4)
+            poke_stack(energies, (0, row, LINE + j), odd)
+            poke_stack(energies, (4, row, LINE + j), even)
 
 
 @helper
-def _pool(ring: ndarray, i: int, gap: int, middle: float, scale: float, out: ndarray, row: int) -> None:
+def _responses(analysis: ndarray, k: int, taps: tuple[Vector, ...]) -> Vector:
+    total = _four(analysis, 0, k) * taps[0] + _four(analysis, 1, k) * taps[1]
+    return total + _four(analysis, 2, k) * taps[2] + _four(analysis, 3, k) * taps[3]
+
+
+@helper
+def _four(matrix: ndarray, n: int, k: int) -> Vector:
+    return bundle((matrix[n, k], matrix[n, k + 1], matrix[n, k + 2], matrix[n, k + 3]))
+
+
+@helper
+def _pool(
+    ring: ndarray, i: int, gap: int, middle: float, scale: float, width: int, line: ndarray, out: ndarray, row: int
+) -> None:
     """Sums of 3 x 3 values `gap` apart, weighted by (1, middle, 1) along each axis."""
     above, level, below = (i - gap) % ring.shape[1], i % ring.shape[1], (i + gap) % ring.shape[1]
-    for k in range(0, 8, 4):
-        before = here = splat(0)
-        for j in range(0, ring.shape[2], LANES):
-            after = load_stack(ring, (k, above, j), 4) + load_stack(ring, (k, below, j), 4)
-            after += middle * load_stack(ring, (k, level, j), 4)
-            if gap == 1:
-                sides = slide(before, here, -1) + slide(here, after, 1)
-            else:
-                sides = slide(before, here, -2) + slide(here, after, 2)
-            store_stack(out, (k, row, j - LANES), scale * (sides + middle * here))
-            before, here = here, after
+    for k in range(8):
+        for j in range(LINE, LINE + width, 2 * LANES):
+            sides = peek_span(ring, (k, above, j), 2) + peek_span(ring, (k, below, j), 2)
+            poke(line, (j,), sides + middle * peek_span(ring, (k, level, j), 2))
+        for j in range(LINE, LINE + width, 2 * LANES):
+            sides = peek_span(line, (j - gap,), 2) + peek_span(line, (j + gap,), 2)
+            poke(out, (k, row, j), scale * (sides + middle * peek_span(line, (j,), 2)))
 
 
 @helper
-def _describe(
-    wide: ndarray, near: ndarray, coverage: ndarray, floors: ndarray, i: int, j: int, features: ndarray
-) -> None:
+def _describe(wide: ndarray, near: ndarray, coverage: ndarray, floors: ndarray, i: int, j: int, units: ndarray) -> None:
     """The logarithms of the coverage, the wide and the near energies."""
-    least = _eight(floors, 0)
-    store(features, (0, 0), rough_log2(load(coverage, (i, j)) + floors[8]))
-    store_stack(features, (1, 0), rough_log2(load_stack(wide, (0, 0, j), 8) + least))
-    store_stack(features, (9, 0), rough_log2(load_stack(near, (0, i % 5, j), 8) + least))
+    poke(units, (0, 0), rough_log2(load_span(coverage, (i, j), 3) + floors[8]))
+    for k in range(8):
+        poke(units, (1 + k, 0), rough_log2(peek_span(wide, (k, 0, LINE + j), 3) + floors[k]))
+        poke(units, (_NEAR + k, 0), rough_log2(peek_span(near, (k, i % 5, LINE + j), 3) + floors[k]))
 
 
 @helper
-def _weights(hidden: ndarray, weights: ndarray, features: ndarray) -> Vector:
-    """The hidden units are appended to the features, after the near energies."""
-    for k in range(0, 16, 8):
-        store_stack(features, (17 + k, 0), maximum(_layer(hidden, k, features, 0, 17), 0))
-    return rough_exp2(minimum(maximum(_layer(weights, 0, features, 9, 24), LOG_WEIGHT_RANGE[0]), LOG_WEIGHT_RANGE[1]))
+def _weigh(hidden: ndarray, weights: ndarray, units: ndarray) -> None:
+    for k in range(0, 16, 4):
+        poke(units, (_HIDDEN + k, 0), maximum(_layer(hidden, k, units, 0), 0))
+    least, most = LOG_WEIGHT_RANGE
+    for k in range(0, 8, 4):
+        poke(units, (_WEIGHTS + k, 0), rough_exp2(minimum(maximum(_layer(weights, k, units, _NEAR), least), most)))
 
 
 @helper
-def _layer(matrix: ndarray, k: int, features: ndarray, first: int, count: int) -> Vector:
-    """1 and `count` features, times columns k to k + 7 of `matrix`."""
-    total = _eight(matrix[0], k)
-    for n in range(count):
-        total += _eight(matrix[1 + n], k) * load(features, (first + n, 0))
-    return total
-
-
-@helper
-def _eight(values: ndarray, n: int) -> Vector:
-    v = values[n:]
-    return bundle((v[0], v[1], v[2], v[3], v[4], v[5], v[6], v[7]))
+def _layer(matrix: ndarray, k: int, units: ndarray, first: int) -> Vector:
+    """1 and the units from `first` on, times columns k to k + 3 of `matrix`: four rows of units, end to end."""
+    ones = bundle((1, 1, 1))
+    a, b, c, d = matrix[0, k] * ones, matrix[0, k + 1] * ones, matrix[0, k + 2] * ones, matrix[0, k + 3] * ones
+    for n in range(1, len(matrix)):
+        x = peek_span(units, (first + n - 1, 0), 3)
+        a, b = a + matrix[n, k] * x, b + matrix[n, k + 1] * x
+        c, d = c + matrix[n, k + 2] * x, d + matrix[n, k + 3] * x
+    return bundle(unbundle(a) + unbundle(b) + unbundle(c) + unbundle(d))
 
 
 @helper
 def _gather(pairs: ndarray, i: int, out: ndarray) -> None:
+    rows = (i - 1) % 3, i % 3, (i + 1) % 3
     for t in range(len(out)):
-        for j in range(0, out.shape[2], 8 * LANES):
+        for j in range(0, out.shape[2], 4 * LANES):
             total = splat(0)
             for n in range(_STARTS[t], _STARTS[t + 1]):
-                total += load_span(pairs, (ROUTES[n, 1], (i + ROUTES[n, 2]) % 3, j + LANES + ROUTES[n, 3]), 8)
+                total += peek_span(pairs, (ROUTES[n, 1], rows[1 + ROUTES[n, 2]], LINE + j + ROUTES[n, 3]), 4)
             store(out, (t, i, j), total)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr_kernels.jit import helper, kernel, prange
-from fastsr_kernels.simd import HUGE, LANES, load, maximum, minimum, ramp, sqrt, store
+from fastsr_kernels.simd import HUGE, LANES, load, maximum, minimum, peek, poke, ramp, scratch, sqrt, store
 from fastsr_kernels.spline import confine, interpolate, locate
 
 # Planes of the linear system: the data's 2 x 2 matrix and right side, and the couplings to the next pixels.
@@ -50,7 +50,8 @@ def _improve_frame(
 ) -> None:
     _, height, width = values.shape
     noise, slack, stiffness, ease = tuning
-    system, states = np.empty((7, height, width), np.float32), np.empty((2, 2, height, width), np.float32)
+    padded = height + 2, (-(-width // LANES) + 1) * LANES  # with zeros above, below and between the rows
+    system, states = scratch((7, *padded)), scratch((2, 2, *padded))
     for _ in range(warps):
         for i in range(height):
             for j in range(0, width, LANES):
@@ -67,21 +68,21 @@ def _improve_frame(
                 weight = load(weights, (k, i, j)) / (sqrt(tolerance) * sqrt(tolerance + error * error))
                 u, v = load(flow, (k, 0, i, j)), load(flow, (k, 1, i, j))
                 target = weight * (error + down * u + right * v)
-                store(system, (DD, i, j), weight * down * down)
-                store(system, (DR, i, j), weight * down * right)
-                store(system, (RR, i, j), weight * right * right)
-                store(system, (D, i, j), target * down)
-                store(system, (R, i, j), target * right)
+                poke(system, (DD, i + 1, j), weight * down * down)
+                poke(system, (DR, i + 1, j), weight * down * right)
+                poke(system, (RR, i + 1, j), weight * right * right)
+                poke(system, (D, i + 1, j), target * down)
+                poke(system, (R, i + 1, j), target * right)
 
                 has_below, has_beside = i < height - 1, ramp(j) < width - 1
                 a, b = (load(flow, (k, 0, i + 1, j)) - u) * has_below, (load(flow, (k, 1, i + 1, j)) - v) * has_below
                 c, d = (load(flow, (k, 0, i, j + 1)) - u) * has_beside, (load(flow, (k, 1, i, j + 1)) - v) * has_beside
                 coupling = stiffness / sqrt(a * a + b * b + c * c + d * d + ease * ease)
-                store(system, (BELOW, i, j), coupling * has_below)
-                store(system, (BESIDE, i, j), coupling * has_beside)
+                poke(system, (BELOW, i + 1, j), coupling * has_below)
+                poke(system, (BESIDE, i + 1, j), coupling * has_beside)
                 for state in range(2):
-                    store(states, (state, 0, i, j), u)
-                    store(states, (state, 1, i, j), v)
+                    poke(states, (state, 0, i + 1, j), u)
+                    poke(states, (state, 1, i + 1, j), v)
         _invert(system)
         for sweep in range(sweeps):
             _sweep(system, states, sweep % 2, MOMENTUM if sweep else 1.0)
@@ -89,45 +90,45 @@ def _improve_frame(
             for i in range(height):
                 for j in range(0, width, LANES):
                     old = load(flow, (k, axis, i, j))
-                    change = load(states, (sweeps % 2, axis, i, j)) - old
+                    change = peek(states, (sweeps % 2, axis, i + 1, j)) - old
                     store(flow, (k, axis, i, j), old + minimum(maximum(change, -1), 1))  # the linearisation's reach
 
 
 @helper
 def _invert(system: ndarray) -> None:
     """Replace each pixel's matrix by the inverse of its whole diagonal block."""
-    for i in range(system.shape[1]):
-        for j in range(0, system.shape[2], LANES):
-            couplings = load(system, (BELOW, i, j)) + load(system, (BELOW, i - 1, j)) + 1e-6
-            couplings += load(system, (BESIDE, i, j)) + load(system, (BESIDE, i, j - 1))
-            dd, dr, rr = load(system, (DD, i, j)), load(system, (DR, i, j)), load(system, (RR, i, j))
+    for i in range(1, system.shape[1] - 1):
+        for j in range(0, system.shape[2] - LANES, LANES):
+            couplings = peek(system, (BELOW, i, j)) + peek(system, (BELOW, i - 1, j)) + 1e-6
+            couplings += peek(system, (BESIDE, i, j)) + peek(system, (BESIDE, i, j - 1))
+            dd, dr, rr = peek(system, (DD, i, j)), peek(system, (DR, i, j)), peek(system, (RR, i, j))
             scale = 1 / (couplings * (couplings + dd + rr))  # the data's matrix has rank one
-            store(system, (DD, i, j), (rr + couplings) * scale)
-            store(system, (DR, i, j), (0 - dr) * scale)
-            store(system, (RR, i, j), (dd + couplings) * scale)
+            poke(system, (DD, i, j), (rr + couplings) * scale)
+            poke(system, (DR, i, j), (0 - dr) * scale)
+            poke(system, (RR, i, j), (dd + couplings) * scale)
 
 
 @helper
 def _sweep(system: ndarray, states: ndarray, now: int, momentum: float) -> None:
     """One accelerated Jacobi step, written over the state before this one."""
-    for i in range(system.shape[1]):
-        for j in range(0, system.shape[2], LANES):
-            below, above = load(system, (BELOW, i, j)), load(system, (BELOW, i - 1, j))
-            after, before = load(system, (BESIDE, i, j)), load(system, (BESIDE, i, j - 1))
+    for i in range(1, system.shape[1] - 1):
+        for j in range(0, system.shape[2] - LANES, LANES):
+            below, above = peek(system, (BELOW, i, j)), peek(system, (BELOW, i - 1, j))
+            after, before = peek(system, (BESIDE, i, j)), peek(system, (BESIDE, i, j - 1))
             u = (
-                load(system, (D, i, j))
-                + below * load(states, (now, 0, i + 1, j))
-                + above * load(states, (now, 0, i - 1, j))
+                peek(system, (D, i, j))
+                + below * peek(states, (now, 0, i + 1, j))
+                + above * peek(states, (now, 0, i - 1, j))
             )
-            u += after * load(states, (now, 0, i, j + 1)) + before * load(states, (now, 0, i, j - 1))
+            u += after * peek(states, (now, 0, i, j + 1)) + before * peek(states, (now, 0, i, j - 1))
             v = (
-                load(system, (R, i, j))
-                + below * load(states, (now, 1, i + 1, j))
-                + above * load(states, (now, 1, i - 1, j))
+                peek(system, (R, i, j))
+                + below * peek(states, (now, 1, i + 1, j))
+                + above * peek(states, (now, 1, i - 1, j))
             )
-            v += after * load(states, (now, 1, i, j + 1)) + before * load(states, (now, 1, i, j - 1))
-            mixed = load(system, (DR, i, j))
-            u, v = load(system, (DD, i, j)) * u + mixed * v, mixed * u + load(system, (RR, i, j)) * v
-            older_u, older_v = load(states, (1 - now, 0, i, j)), load(states, (1 - now, 1, i, j))
-            store(states, (1 - now, 0, i, j), older_u + momentum * (u - older_u))
-            store(states, (1 - now, 1, i, j), older_v + momentum * (v - older_v))
+            v += after * peek(states, (now, 1, i, j + 1)) + before * peek(states, (now, 1, i, j - 1))
+            mixed = peek(system, (DR, i, j))
+            u, v = peek(system, (DD, i, j)) * u + mixed * v, mixed * u + peek(system, (RR, i, j)) * v
+            older_u, older_v = peek(states, (1 - now, 0, i, j)), peek(states, (1 - now, 1, i, j))
+            poke(states, (1 - now, 0, i, j), older_u + momentum * (u - older_u))
+            poke(states, (1 - now, 1, i, j), older_v + momentum * (v - older_v))

@@ -10,7 +10,8 @@ from numpy import ndarray
 from fastsr_kernels.jit import helper, kernel, prange
 from fastsr_kernels.simd import (
     LANES,
-    load,
+    peek,
+    poke,
     scratch,
     store,
 )
@@ -36,10 +37,10 @@ def _sample_lines(images: ndarray, maps: ndarray, flow: ndarray, border: float, 
             for j in range(0, out.shape[3], LANES):
                 row, column = locate(maps, flow, k, i, j)
                 row, column, inside = confine(row, column, images.shape[1], images.shape[2], border)
-                store(placed, (0, j), row)
-                store(placed, (1, j), column)
-                store(placed, (2, j), inside)
+                poke(placed, (0, j), row)
+                poke(placed, (1, j), column)
+                poke(placed, (2, j), inside)
             for plane in range(len(images)):
                 for j in range(0, out.shape[3], LANES):
-                    value = interpolate(images, plane, load(placed, (0, j)), load(placed, (1, j)))[0]
-                    store(out, (plane, k, i, j), value * load(placed, (2, j)))
+                    value = interpolate(images, plane, peek(placed, (0, j)), peek(placed, (1, j)))[0]
+                    store(out, (plane, k, i, j), value * peek(placed, (2, j)))

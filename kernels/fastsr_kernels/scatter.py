@@ -18,6 +18,8 @@ from fastsr_kernels.simd import (
     load,
     maximum,
     minimum,
+    peek,
+    poke,
     prefetch_stack,
     ramp,
     scatter_records,
@@ -116,12 +118,12 @@ def _scatter_band(
             if weights.size:
                 inside *= load(weights, (k, i, j))
             (row, down), (column, right) = split(row), split(column)
-            store(batch, (n, 0, 0), minimum(maximum(row - (top - 3), 0), band + 3))
-            store(batch, (n, 1, 0), column)
-            store(batch, (n, 2, 0), down)
-            store(batch, (n, 3, 0), right)
+            poke(batch, (n, 0, 0), minimum(maximum(row - (top - 3), 0), band + 3))
+            poke(batch, (n, 1, 0), column)
+            poke(batch, (n, 2, 0), down)
+            poke(batch, (n, 3, 0), right)
             for c in range(min(len(values), PLANES)):
-                store(batch, (n, 4 + c, 0), load(values, (c, k, i, j)) * inside)
+                poke(batch, (n, 4 + c, 0), load(values, (c, k, i, j)) * inside)
         for n in range(count):
             _add_to_cells(batch, n, planes, pitch, cell, cells)
     for i in range(top, min(top + band, height)):
@@ -133,15 +135,15 @@ def _scatter_band(
 
 @helper
 def _add_to_cells(batch: ndarray, n: int, planes: int, pitch: int, cell: int, cells: ndarray) -> None:
-    row, column, amount = load(batch, (n, 0, 0)), load(batch, (n, 1, 0)), load(batch, (n, 4, 0))
-    (a, b, c), (u, v, w) = tap_weights(load(batch, (n, 2, 0))), tap_weights(load(batch, (n, 3, 0)))
+    row, column, amount = peek(batch, (n, 0, 0)), peek(batch, (n, 1, 0)), peek(batch, (n, 4, 0))
+    (a, b, c), (u, v, w) = tap_weights(peek(batch, (n, 2, 0))), tap_weights(peek(batch, (n, 3, 0)))
     zero = splat(0)
     if planes == 1:
         u, v, w = u * amount, v * amount, w * amount
         taps = _taps(u, v, w, a) + _taps(u, v, w, b) + _taps(u, v, w, c) + (zero, zero, zero, zero)
         scatter_records(cells, 0, row, pitch, column, cell, bundle(taps))
     elif planes <= PLANES:
-        second, third, fourth = load(batch, (n, 5, 0)), load(batch, (n, 6, 0)), load(batch, (n, 7, 0))
+        second, third, fourth = peek(batch, (n, 5, 0)), peek(batch, (n, 6, 0)), peek(batch, (n, 7, 0))
         across = bundle(
             _taps(u, v, w, amount) + _taps(u, v, w, second) + _taps(u, v, w, third) + _taps(u, v, w, fourth)
         )

@@ -7,22 +7,9 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr_kernels.jit import helper, kernel, prange, total
-from fastsr_kernels.simd import (
-    LANES,
-    Vector,
-    lane_sum,
-    load,
-    load_stack,
-    prefetch_stack,
-    scratch,
-    slide,
-    splat,
-    store,
-    unbundle,
-)
+from fastsr_kernels.simd import LANES, LINE, lane_sum, load, load_stack, peek, poke, poke_stack, scratch, splat, store
 
 OFFSETS = tuple((down, right) for down in range(3) for right in range(-2, 3) if (down, right) >= (0, 0))
-_AHEAD = 12 * LANES  # of the pixel in hand, where weights are prefetched
 
 
 @kernel
@@ -40,65 +27,49 @@ def apply_stencil(stencil: ndarray, factors: ndarray, images: ndarray, add: bool
 def _apply_band(
     stencil: ndarray, factors: ndarray, images: ndarray, add: bool, out: ndarray, dots: ndarray, top: int, bottom: int
 ) -> None:
-    """Each weight is read once: it takes from a later pixel, and gives to it. `owed` holds the next two rows' dues."""
-    channels, _, width = images.shape
-    owed = scratch((channels, 2, (width // LANES + 2) * LANES))
-    for i in range(top - 2, bottom):
+    """Each row of weights is read once: it takes from later pixels, and gives to them.
+
+    `ring` holds three rows of the images between zeros, and `owed` the next two rows' dues.
+    """
+    channels, height, width = images.shape
+    pitch = (width // LINE + 3) * LINE
+    ring, owed, last = scratch((channels, 3, pitch)), scratch((channels, 2, pitch)), scratch((len(stencil), 1, pitch))
+    for i in range(max(top - 2, 0) - 2, bottom):
+        weights, at = stencil, i
+        if (height - 1 - i) * width < LINE + 2:  # a vector that overruns this row might leave the stencil
+            weights, at = last, 0
+            for j in range(0, width, LANES):
+                poke_stack(last, (0, 0, j), load_stack(stencil, (0, i, j), 13))
         for c in range(channels):
-            dot = _apply_line(stencil, factors[c], images, add, out, owed, c, i, i if i >= top else -1)
-            if i >= top:
-                dots[i] = dots[i] + dot if c else dot
-
-
-@helper
-def _three_rows(images: ndarray, c: int, i: int, j: int) -> tuple[Vector, Vector, Vector]:
-    return load(images, (c, i, j)), load(images, (c, i + 1, j)), load(images, (c, i + 2, j))
-
-
-@helper
-def _taken(weights: tuple[Vector, ...], before: Vector, here: Vector, after: Vector) -> Vector:
-    left = weights[0] * slide(before, here, -2) + weights[1] * slide(before, here, -1)
-    return left + weights[2] * here + weights[3] * slide(here, after, 1) + weights[4] * slide(here, after, 2)
-
-
-@helper
-def _given(weights: tuple[Vector, ...], x: Vector, carried: tuple[Vector, ...]) -> tuple[Vector, tuple[Vector, ...]]:
-    """What `x` gives to a row below, two columns late; and what the next vector needs of this one."""
-    a = weights[4] * x
-    b = weights[3] * x + slide(carried[0], a, -1)
-    c = weights[2] * x + slide(carried[1], b, -1)
-    d = weights[1] * x + slide(carried[2], c, -1)
-    return weights[0] * x + slide(carried[3], d, -1), (a, b, c, d)
+            for j in range(0, width, LANES):
+                poke(ring, (c, (i + 2) % 3, LINE + j), load(images, (c, i + 2, j)))
+            if i >= max(top - 2, 0):
+                dot = _apply_line(weights, at, factors[c], ring, add, out, owed, c, i, i if i >= top else -1)
+                if i >= top:
+                    dots[i] = dots[i] + dot if c else dot
 
 
 @helper
 def _apply_line(
-    stencil: ndarray, factor: float, images: ndarray, add: bool, out: ndarray, owed: ndarray, c: int, i: int, row: int
+    w: ndarray, at: int, factor: float, ring: ndarray, add: bool, out: ndarray, owed: ndarray, c: int, i: int, row: int
 ) -> float:
-    """Row `i`, written to `row`: the two rows before a band only give."""
-    # Loads that straddle cache lines are slow, so neighbours are slid out of whole vectors, and output lags by one.
-    dot = zero = splat(0)
-    x0 = below0 = lower0 = far0 = near0 = own0 = due0 = zero
-    to_below = to_lower = (zero, zero, zero, zero)
-    x, below, lower = _three_rows(images, c, i, 0)
-    for j in range(0, images.shape[2] + LANES, LANES):
-        x1, below1, lower1 = _three_rows(images, c, i, j + LANES)
-        due = load(owed, (c, 0, j))
-        result = factor * (own0 + slide(due0, due, 2))
+    """Row `i`, whose weights are row `at`, written to `row`: the two rows before a band only give."""
+    dot, level, below, lower = splat(0), i % 3, (i + 1) % 3, (i + 2) % 3
+    for j in range(0, out.shape[2], LANES):
+        own, taken, to_below, to_lower = peek(owed, (c, 0, j)), splat(0), peek(owed, (c, 1, j)), splat(0)
+        for r in range(-2, 3):
+            # Where these weights run over into another row, they meet the ring's zeros.
+            x = peek(ring, (c, level, LINE + j - r))
+            to_below += peek(w, (5 + r, at, j - r)) * x
+            to_lower += peek(w, (10 + r, at, j - r)) * x
+            own += peek(w, (abs(r), at, j - max(r, 0))) * x
+            taken += peek(w, (5 + r, at, j)) * peek(ring, (c, below, LINE + j + r))
+            own += peek(w, (10 + r, at, j)) * peek(ring, (c, lower, LINE + j + r))
+        poke(owed, (c, 0, j), to_below)
+        poke(owed, (c, 1, j), to_lower)
+        result = factor * (own + taken)
         if add:
-            result += load(out, (c, row, j - LANES))
-        store(out, (c, row, j - LANES), result)
-        dot += result * x0
-
-        w = unbundle(load_stack(stencil, (0, i, j), 13))
-        prefetch_stack(stencil, (0, i, j + _AHEAD), 13)
-        far = w[2] * x
-        near = w[1] * x + slide(far0, far, -1)
-        own0 = w[0] * x + slide(near0, near, -1) + w[1] * slide(x, x1, 1) + w[2] * slide(x, x1, 2)
-        own0 += _taken(w[3:8], below0, below, below1) + _taken(w[8:], lower0, lower, lower1)
-        first, to_below = _given(w[3:8], x, to_below)
-        second, to_lower = _given(w[8:], x, to_lower)
-        store(owed, (c, 0, j), load(owed, (c, 1, j)) + first)
-        store(owed, (c, 1, j), second)
-        x0, x, below0, below, lower0, lower, far0, near0, due0 = x, x1, below, below1, lower, lower1, far, near, due
+            result += load(out, (c, row, j))
+        store(out, (c, row, j), result)
+        dot += result * peek(ring, (c, level, LINE + j))
     return lane_sum(dot)

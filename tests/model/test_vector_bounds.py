@@ -1,4 +1,4 @@
-"""No vector access may leave its array. `NUMBA_BOUNDSCHECK` cannot see them, so sentinels lie around each array."""
+"""No checked access may leave its array. `NUMBA_BOUNDSCHECK` cannot see them, so sentinels lie around each array."""
 
 import math
 from itertools import product
@@ -11,6 +11,7 @@ from fastsr_kernels import sampling
 from fastsr_kernels.jit import kernel
 from fastsr_kernels.simd import (
     LANES,
+    LINE,
     bundle,
     gather_patches,
     gather_quads,
@@ -24,7 +25,7 @@ from fastsr_kernels.simd import (
 )
 
 SENTINEL, MOAT = -7e7, 512
-SHAPES = list(product([0, 1, 3], [0, 1, 2, 3], [1, 2, 3, 15, 16, 17, 49]))
+SHAPES = list(product([0, 1, 3], [0, 1, 2, 3], [1, 2, 3, LANES - 1, LANES, LANES + 1, 49]))
 WILD = np.float32([0, 1, 2, 3, 15, 16, 47, 48, 200, -1, -2, -200, 1e9, -1e9, 2**24, 0.5])
 
 
@@ -43,7 +44,7 @@ def places(shape):
     """(start, rows, pitch, columns)"""
     size = math.prod(shape)
     for start, pitch in product({-20, -1, 0, 1, size - 16, size - 4, size - 3, size, size + 20}, {-3, 0, shape[2]}):
-        yield from ((start, np.roll(WILD, turn), pitch, WILD) for turn in range(3))
+        yield from ((start, np.roll(WILD, turn), pitch, WILD) for turn in range(0, len(WILD), 5))
 
 
 @kernel
@@ -106,9 +107,9 @@ def test_gathers_reach_an_arrays_last_value():
 
 def test_a_cell_is_found_beyond_the_whole_numbers_of_float32():
     column, step = 2**20 + 1, 17
-    cells = np.zeros((1, 1, column * step + 2 * LANES), np.float32)
+    cells = np.zeros((1, 1, column * step + 2 * LINE), np.float32)
     scatters(cells, 0, 0 * WILD, 0, 0 * WILD + column, step)
-    assert_array_equal(np.flatnonzero(cells), column * step + np.arange(LANES))
+    assert_array_equal(np.flatnonzero(cells), column * step + np.arange(LINE))
 
 
 @pytest.mark.parametrize(("height", "width"), [(1, 1), (1, 40), (2, 40), (40, 1), (40, 2)])

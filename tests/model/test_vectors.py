@@ -7,9 +7,9 @@ from scipy import ndimage
 from fastsr.model.filters import dilated, eroded, inpainted
 from fastsr_kernels import pixels
 from fastsr_kernels.jit import kernel
-from fastsr_kernels.simd import load_span, load_stack, store, store_stack
+from fastsr_kernels.simd import LANES, load_span, load_stack, store, store_stack
 
-WIDTHS = [1, 15, 16, 17, 50]
+WIDTHS = [1, LANES - 1, LANES, LANES + 1, 50]
 
 
 def random(*shape):
@@ -24,13 +24,13 @@ def copy_bundles(planes, index, stack, span):
 
 @pytest.mark.parametrize("plane", [-1, 0, 1, 2, 4])
 @pytest.mark.parametrize("row", [-1, 1, 2])
-@pytest.mark.parametrize("column", [-60, -3, 0, 2, 34, 35, 50])
+@pytest.mark.parametrize("column", [-60, -3, 0, 2, 50 - LANES, 51 - LANES, 50])
 def test_bundles_see_zeros_beyond_the_edges(plane, row, column):
-    planes, stack, span = random(4, 2, 50), np.ones((3, 16), "f"), np.ones(41, "f")
+    planes, stack, span = random(4, 2, 50), np.ones((3, LANES), "f"), np.ones(3 * LANES - 7, "f")
     copy_bundles(planes, (plane, row, column), stack, span)
     padded = np.pad(planes, [(4, 4), (4, 4), (64, 64)])[plane + 4 :, row + 4, column + 64 :]
-    np.testing.assert_array_equal(stack, padded[:3, :16] * (0 <= plane <= 1))
-    np.testing.assert_array_equal(span, padded[0, :41])
+    np.testing.assert_array_equal(stack, padded[:3, :LANES] * (0 <= plane <= 1))
+    np.testing.assert_array_equal(span, padded[0, : len(span)])
 
 
 @pytest.mark.parametrize("width", WIDTHS)

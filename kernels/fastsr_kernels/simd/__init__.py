@@ -4,11 +4,24 @@ Numba's own vectoriser cannot keep a sum over taps in registers, nor read scatte
 Kernels therefore step through a row `LANES` pixels at a time, and LLVM maps each vector onto the
 machine's registers (AVX-512, AVX2 or NEON). Vectors mix with scalars in `+ - * /`, and a
 comparison gives a vector of 0 and 1. A bundle is a few vectors that take each operation together.
-No access here can leave its array.
+Only a `peek` or a `poke` can leave its array.
 """
 
 from fastsr_kernels.simd.gather import gather_patches, gather_quads, scatter_records
-from fastsr_kernels.simd.memory import load, load_span, load_stack, prefetch_stack, scratch, store, store_stack
+from fastsr_kernels.simd.memory import (
+    load,
+    load_span,
+    load_stack,
+    peek,
+    peek_span,
+    peek_stack,
+    poke,
+    poke_stack,
+    prefetch_stack,
+    scratch,
+    store,
+    store_stack,
+)
 from fastsr_kernels.simd.vector import (
     HUGE,
     LANES,
@@ -47,6 +60,11 @@ __all__ = [
     "load_stack",
     "maximum",
     "minimum",
+    "peek",
+    "peek_span",
+    "peek_stack",
+    "poke",
+    "poke_stack",
     "prefetch_stack",
     "ramp",
     "rough_exp2",

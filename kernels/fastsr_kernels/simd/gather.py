@@ -136,7 +136,9 @@ def _transpose(builder: Any, vectors: list[Any]) -> list[Any]:
         """The same for groups of four lanes: each pass moves one bit of their number."""
         picks = [[lane for lane in range(2 * LANES) if lane // 4 % 2 == odd] for odd in (0, 1)]
         for _ in range(len(parts).bit_length() - 1):
-            parts = [shuffle(builder, a, b, lanes) for lanes in picks for a, b in zip(parts[::2], parts[1::2], strict=True)]
+            parts = [
+                shuffle(builder, a, b, lanes) for lanes in picks for a, b in zip(parts[::2], parts[1::2], strict=True)
+            ]
         return parts
 
     quads = [_transpose_quads(builder, vectors[n : n + 4]) for n in range(0, LANES, 4)]

@@ -2,6 +2,9 @@
 
 A bundle moves for the price of one bounds check. A `stack` is the same place in consecutive planes, along the first
 axis; it counts as beyond the edges unless all of those planes exist. A `span` is consecutive vectors of one row.
+
+The checks can cost more than the arithmetic, so the hottest loops `peek` and `poke` at rows that are padded for it.
+Like Numba's own indexing, those are checked only under `NUMBA_BOUNDSCHECK`, against the ends of the whole array.
 """
 
 from collections.abc import Callable
@@ -44,10 +47,10 @@ class _Place:
         for axis, (part, size) in enumerate(zip(leading, sizes, strict=True)):
             row, plane = builder.add(builder.mul(row, size), part), builder.mul(plane, size) if axis else plane
             exists = builder.and_(exists, _fits(builder, part, count if is_stack and not axis else 1, size))
-        first = builder.gep(array.data, [builder.add(builder.mul(row, width), column)])
-        self.addresses = [
-            builder.gep(first, [builder.mul(plane if is_stack else LONG(LANES), LONG(n))]) for n in range(count)
-        ]
+        first, stride = builder.add(builder.mul(row, width), column), plane if is_stack else LONG(LANES)
+        self._offsets = [builder.add(first, builder.mul(stride, LONG(n))) for n in range(count)]
+        self.addresses = [builder.gep(array.data, [offset]) for offset in self._offsets]
+        self._context, self._size = context, array.nitems
         self._builder, self._column, self._width = builder, column, builder.select(exists, width, LONG(0))
         self._step = 0 if is_stack else LANES
         self._is_inside = _fits(builder, column, LANES + self._step * (count - 1), self._width)
@@ -76,6 +79,19 @@ class _Place:
                 for n, (address, value) in enumerate(zip(self._vectors(), values, strict=True)):
                     call(builder, f"llvm.masked.store.{SUFFIX}.p0", _VOID, value, address, INT(4), self._mask(n))
 
+    def peek(self) -> Any:
+        return joined(self._builder, [self._builder.load(address, align=4) for address in self._trusted()])
+
+    def poke(self, values: list[Any]) -> None:
+        for address, value in zip(self._trusted(), values, strict=True):
+            self._builder.store(value, address, align=4)
+
+    def _trusted(self) -> list[Any]:
+        if self._context.enable_boundscheck:
+            for end in (self._offsets[0], self._builder.add(self._offsets[-1], LONG(LANES - 1))):
+                cgutils.do_boundscheck(self._context, self._builder, end, self._size)
+        return self._vectors()
+
     def _vectors(self) -> list[Any]:
         return [self._builder.bitcast(address, FLOATS.as_pointer()) for address in self.addresses]
 
@@ -99,34 +115,40 @@ def _prefetch(builder: Any, address: Any) -> None:
     call(builder, "llvm.prefetch.p0", _VOID, builder.bitcast(address, cgutils.voidptr_t), reading, nearest_cache, data)
 
 
-def _loader(is_stack: bool) -> Callable[..., Any]:
+def _loader(read: Callable[[_Place], Any], is_stack: bool) -> Callable[..., Any]:
     def typer(_: Any, array: Any, index: Any, count: Any) -> Any:
         if not is_plain(array, count):
             return None
         returns = VectorType(count.literal_value)
-        return returns(array, index, count), lambda *site: _Place(returns.count, is_stack, *site).load()
+        return returns(array, index, count), lambda *site: read(_Place(returns.count, is_stack, *site))
 
     return intrinsic(prefer_literal=True)(typer)
 
 
-def _storer(is_stack: bool) -> Callable[..., Any]:
+def _storer(write: Callable[[_Place, list[Any]], None], is_stack: bool) -> Callable[..., Any]:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         values = members(context, builder, args[2], signature.args[2])
-        _Place(len(values), is_stack, context, builder, signature, args).store(values)
+        write(_Place(len(values), is_stack, context, builder, signature, args), values)
 
     return intrinsic(
         lambda _, array, index, value: (types.none(array, index, value), generate) if is_plain(array) else None
     )
 
 
-load_stack, load_span = _loader(is_stack=True), _loader(is_stack=False)  # of (array, index, a constant count)
-store_stack, store = _storer(is_stack=True), _storer(is_stack=False)  # of (array, index, a vector or a span)
+def _single_loader(read: Callable[[_Place], Any]) -> Callable[..., Any]:
+    def typer(_: Any, array: Any, index: Any) -> Any:
+        return (VECTOR(array, index), lambda *site: read(_Place(1, False, *site))) if is_plain(array) else None
+
+    return intrinsic(typer)
 
 
-@intrinsic
-def load(_: Any, array: Any, index: Any) -> Any:
-    """`load(a, (i, j))` is `a[i, j : j + LANES]`."""
-    return (VECTOR(array, index), lambda *site: _Place(1, False, *site).load()) if is_plain(array) else None
+load, peek = _single_loader(_Place.load), _single_loader(_Place.peek)  # `load(a, (i, j))` is `a[i, j : j + LANES]`
+# Of (array, index, a constant count):
+load_stack, load_span = _loader(_Place.load, is_stack=True), _loader(_Place.load, is_stack=False)
+peek_stack, peek_span = _loader(_Place.peek, is_stack=True), _loader(_Place.peek, is_stack=False)
+# Of (array, index, a vector or a bundle):
+store_stack, store = _storer(_Place.store, is_stack=True), _storer(_Place.store, is_stack=False)
+poke_stack, poke = _storer(_Place.poke, is_stack=True), _storer(_Place.poke, is_stack=False)
 
 
 @intrinsic(prefer_literal=True)
