@@ -184,16 +184,16 @@ def objective(image, model, frames, weights, prior, misfit=SQUARED):
 
 
 def least_squares(image, model, frames, weights, terms, steps):
-    """CG on the weighted squared misfit plus, for each (taps, stiffness, target), stiffness * (filtered - target)²."""
+    """CG on the weighted squared misfit plus, for each (taps, penalty, target), penalty * (filtered - target)²."""
 
     def normal(flat):
         x = flat.reshape(image.shape)
-        smoothing = sum(filtered_transposed(stiffness * filtered(x, taps), taps) for taps, stiffness, _ in terms)
+        smoothing = sum(filtered_transposed(penalty * filtered(x, taps), taps) for taps, penalty, _ in terms)
         return (model.adjoint(weights * model.forward(x)) + smoothing).ravel()
 
-    pull = sum(filtered_transposed(stiffness * target, taps) for taps, stiffness, target in terms)
+    prior_rhs = sum(filtered_transposed(penalty * target, taps) for taps, penalty, target in terms)
     system = linalg.LinearOperator((image.size, image.size), normal, dtype=float)
-    rhs = model.adjoint(weights * frames) + pull
+    rhs = model.adjoint(weights * frames) + prior_rhs
     return linalg.cg(system, rhs.ravel(), image.ravel(), rtol=1e-12, maxiter=steps)[0].reshape(image.shape)
 
 
@@ -212,8 +212,8 @@ def total_variation(model, frames, noise, rounds=4, steps=7):
     image = model.adjoint(frames) / np.maximum(model.adjoint(weights), 1e-3)
     for _ in range(rounds):
         slopes = np.hypot(*(filtered(image, taps) for taps in GRADIENT))
-        stiffness = absolute(0.3 * noise, noise)(slopes)[1]
-        image = least_squares(image, model, frames, weights, [(taps, stiffness, 0) for taps in GRADIENT], steps)
+        penalty = absolute(0.3 * noise, noise)(slopes)[1]
+        image = least_squares(image, model, frames, weights, [(taps, penalty, 0) for taps in GRADIENT], steps)
     return image
 
 
@@ -268,10 +268,10 @@ def em(image, model, frames, weights, mask_of, mu_delta, deltas, softness, rewei
             mask = mask_of(np.sqrt(weights) * (model.forward(image) - frames))
         edges = shrunk(np.array([filtered(image, taps) for taps in GRADIENT]), delta)
         for _ in range(reweightings):
-            trust = weights * mask**2
-            data = trust / np.sqrt(trust * (model.forward(image) - frames) ** 2 + softness**2)
+            precisions = weights * mask**2
+            data = precisions / np.sqrt(precisions * (model.forward(image) - frames) ** 2 + softness**2)
             rest = np.array([filtered(image, taps) for taps in GRADIENT]) - edges
-            stiffness = mu_delta / delta / np.sqrt((rest**2).sum(0) + softness**2)
-            terms = [(taps, stiffness, target) for taps, target in zip(GRADIENT, edges, strict=True)]
+            penalty = mu_delta / delta / np.sqrt((rest**2).sum(0) + softness**2)
+            terms = [(taps, penalty, target) for taps, target in zip(GRADIENT, edges, strict=True)]
             image = least_squares(image, model, frames, data, terms, steps)
     return image

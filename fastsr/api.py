@@ -116,7 +116,7 @@ def super_resolve(
     canvas = Canvas(request, output_dtype(request, dtype, out), out, overwrite)
     with reporting(progress, canvas.tile_count, "tile") as advance:
         job = prepared_job(with_stated_placement(request), solver, canvas.dtype)
-        image, diagnostics = canvas.filled(job, client, advance)
+        image, diagnostics = canvas.fill(job, client, advance)
     settings = {
         "scale": scale,
         "method": method,

@@ -61,9 +61,9 @@ def _slopes(image):
     return down, across
 
 
-def _smoothing(image, stiffness):
-    """D' diag(stiffness) D image, for the differences D."""
-    down, across = (stiffness * slope for slope in _slopes(image))
+def _smoothing(image, penalty):
+    """D' diag(penalty) D image, for the differences D."""
+    down, across = (penalty * slope for slope in _slopes(image))
     total = -(down + across)
     total[1:] += down[:-1]
     total[:, 1:] += across[:, :-1]
@@ -76,18 +76,18 @@ def super_resolve(frames, scale, reference, sigma, weight, rounds, steps, rolls)
     operator = Operator(frames.shape[1:3], scale, maps, sigma)
     image = cv2.resize(frames[reference], operator.size, interpolation=cv2.INTER_CUBIC)
     inside = np.float32(operator.forward(np.ones_like(image)) > 0.998)
-    pull = operator.adjoint(inside * (frames - operator.forward(image)))  # the data's part of the residual
+    data_residual = operator.adjoint(inside * (frames - operator.forward(image)))  # the data's part of the residual
     for _ in range(rounds):
         energy = sum(slope * slope for slope in _slopes(image))
-        stiffness = weight / np.sqrt((energy.mean(2, keepdims=True) if image.ndim == 3 else energy) + _SOFTNESS**2)
-        residual = pull - _smoothing(image, stiffness)
+        penalty = weight / np.sqrt((energy.mean(2, keepdims=True) if image.ndim == 3 else energy) + _SOFTNESS**2)
+        residual = data_residual - _smoothing(image, penalty)
         direction, norm = residual.copy(), np.vdot(residual, residual)
         for _ in range(steps):
             data = operator.adjoint(inside * operator.forward(direction))
-            applied = data + _smoothing(direction, stiffness)
+            applied = data + _smoothing(direction, penalty)
             length = norm / np.vdot(direction, applied)
             image += length * direction
-            pull -= length * data
+            data_residual -= length * data
             residual -= length * applied
             previous, norm = norm, np.vdot(residual, residual)
             direction = residual + norm / previous * direction

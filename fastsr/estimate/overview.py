@@ -37,7 +37,7 @@ def read_overview(request: Request, frames: ndarray) -> tuple[Sensor, Level]:
 
     black, white = ((value - zero) / rough for value in request.levels) if request.levels else extremes.clipping()
     if not request.levels and request.frames.dtype.kind in "ui":  # whatever the range, a type's last value is a bound
-        last = (np.iinfo(request.frames.dtype).max - zero) / rough
+        last = (np.iinfo(request.frames.dtype.name).max - zero) / rough
         white = min(white, last) if np.isclose(extremes.highs.max(), last) else white
     contrast, (low, high) = estimate_range(level, extremes)
     if white < np.inf and np.ptp(level.values[:, ::4, ::4].mean((1, 2))) > _BRACKETED * contrast:

@@ -28,7 +28,7 @@ class GradientDescent:
     def _rates(self, prior: Prior) -> ndarray:
         """For each plane, what multiplies half the data term's gradient and the prior's slope."""
         limit = (2 + 2 * self._momentum) / (1 + 2 * self._momentum)  # past it, the stiffest mode grows
-        rates = np.minimum(2 * self._step, 0.8 * limit / (self._data_norm + prior.stiffness * prior.factors))
+        rates = np.minimum(2 * self._step, 0.8 * limit / (self._data_norm + prior.lipschitz * prior.factors))
         return np.stack([rates, rates * prior.factors], 1).astype(np.float32)
 
 

@@ -25,9 +25,9 @@ def improve_flow(
     sweeps: int,
     flow: ndarray,
 ) -> None:
-    """Lower sum sqrt(1 + (error / tolerance)^2) + stiffness * sqrt(|grad flow|^2 + ease^2), changing `flow` in place.
+    """Lower sum sqrt(1 + (error / tolerance)^2) + smoothness * sqrt(|grad flow|^2 + epsilon^2), in place.
 
-    `tuning` is (noise, slack, stiffness, ease), and tolerance^2 = noise^2 + (slack * template's slope)^2.
+    `tuning` is (noise, slack, smoothness, epsilon), and tolerance^2 = noise^2 + (slack * template's slope)^2.
     The other arguments are those of `align.block_sums`.
     """
     for k in prange(len(values)):
@@ -49,7 +49,7 @@ def _improve_frame(
     k: int,
 ) -> None:
     _, height, width = values.shape
-    noise, slack, stiffness, ease = tuning
+    noise, slack, smoothness, epsilon = tuning
     padded = height + 2, (-(-width // LANES) + 1) * LANES  # with zeros above, below and between the rows
     system, states = scratch((7, *padded)), scratch((2, 2, *padded))
     for _ in range(warps):
@@ -77,7 +77,7 @@ def _improve_frame(
                 has_below, has_beside = i < height - 1, ramp(j) < width - 1
                 a, b = (load(flow, (k, 0, i + 1, j)) - u) * has_below, (load(flow, (k, 1, i + 1, j)) - v) * has_below
                 c, d = (load(flow, (k, 0, i, j + 1)) - u) * has_beside, (load(flow, (k, 1, i, j + 1)) - v) * has_beside
-                coupling = stiffness / sqrt(a * a + b * b + c * c + d * d + ease * ease)
+                coupling = smoothness / sqrt(a * a + b * b + c * c + d * d + epsilon * epsilon)
                 poke(system, (BELOW, i + 1, j), coupling * has_below)
                 poke(system, (BESIDE, i + 1, j), coupling * has_beside)
                 for state in range(2):

@@ -1,4 +1,4 @@
-"""The transpose of `sampling.sample`, and S' W S folded into a stencil.
+"""The transpose of `sampling.sample`, and S' W S assembled as a stencil.
 
 Neighbouring samples share taps, and overlapping writes stall. So a sample adds to one cell in each of its three
 rows, in its first column, and the cells are dealt out to their columns afterwards.

@@ -62,7 +62,7 @@ def test_planes_share_their_edges():
 def test_stiffness_bounds_the_stencil(name):
     prior, units = PRIORS[name][0](ONE), np.eye(144, dtype=np.float32).reshape(-1, 12, 12)
     matrix = times(prior.stencil(np.zeros((1, 12, 12), np.float32)), ONE.repeat(144), units).reshape(144, 144)
-    assert 0.4 * prior.stiffness < np.linalg.eigvalsh(matrix).max() <= prior.stiffness
+    assert 0.4 * prior.lipschitz < np.linalg.eigvalsh(matrix).max() <= prior.lipschitz
 
 
 @pytest.mark.parametrize("misfit", [reference.SQUARED, reference.absolute(1, 0.1)])

@@ -1,4 +1,8 @@
-"""Dense flow, for what one homography per frame does not explain: parallax, people, rolling shutter, turbulence."""
+"""Dense flow, for what one homography per frame does not explain: parallax, people, rolling shutter, turbulence.
+
+It is a correction to the global motion: measured against the reference from coarse to fine, refined against the
+estimate in each round of the solve, and shrunk to nothing wherever it is within its own uncertainty.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -29,15 +33,15 @@ class _Tuning:
     noise: float
     slack: float
     smoothness: float
-    ease: float
+    epsilon: float
     warps: int
     sweeps: int
     uncertainty: float  # pixels of flow that noise and aliasing would give a rigid scene
 
 
 # A frame is aliased, so flow measured against it is kept smooth. Against the estimate it can follow detail.
-_AGAINST_FRAME = _Tuning(noise=0.22, slack=0.06, smoothness=12.0, ease=0.03, warps=3, sweeps=8, uncertainty=0.1)
-_AGAINST_ESTIMATE = _Tuning(noise=0.8, slack=0.1, smoothness=2.2, ease=0.012, warps=1, sweeps=20, uncertainty=0.04)
+_AGAINST_FRAME = _Tuning(noise=0.22, slack=0.06, smoothness=12.0, epsilon=0.03, warps=3, sweeps=8, uncertainty=0.1)
+_AGAINST_ESTIMATE = _Tuning(noise=0.8, slack=0.1, smoothness=2.2, epsilon=0.012, warps=1, sweeps=20, uncertainty=0.04)
 
 
 def local_motion(comparisons: list[Comparison], alignment: Alignment) -> float:
@@ -123,5 +127,5 @@ def _descend(levels: list[Level], reference: int, alignment: Alignment, flow: nd
 
 
 def _improve(comparison: Comparison, alignment: Alignment, tuning: _Tuning, noise: float, flow: ndarray) -> None:
-    terms = (float(tuning.noise * noise), tuning.slack, tuning.smoothness, tuning.ease)
+    terms = (float(tuning.noise * noise), tuning.slack, tuning.smoothness, tuning.epsilon)
     improve_flow(*comparison.arrays(alignment), terms, tuning.warps, tuning.sweeps, flow)

@@ -34,7 +34,7 @@ class Prior:
         return self.differences.transposed(differences)
 
     @property
-    def stiffness(self) -> float:
+    def lipschitz(self) -> float:
         """The greatest norm that the stencil can have, which is at a flat image."""
         flat_slope = {LORENTZIAN: self.scale**-2, ABSOLUTE: 0.5 / self.scale}.get(self.potential, 1)
         return float(np.max(self.weight)) * flat_slope * self.differences.gain

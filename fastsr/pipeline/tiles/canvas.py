@@ -40,7 +40,7 @@ class Canvas:
         else:
             check_sink(out, self.shape, dtype, inputs=inputs, overwrite=overwrite)
 
-    def filled(self, job: Job, client: Any, advance: Advance) -> tuple[Any, list[Diagnostics]]:
+    def fill(self, job: Job, client: Any, advance: Advance) -> tuple[Any, list[Diagnostics]]:
         """The image, lazy if it was streamed, and what its tiles found."""
         out = np.empty(self.shape, self.dtype) if self._out is None else self._out
         stamp = fingerprint(job) if self.path and format_of(self.path) is ZARR else ""
