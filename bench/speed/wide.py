@@ -11,7 +11,7 @@ import fastsr
 from bench.large import table, write_burst
 from bench.speed.measure import MOTIONS, burst, fastest, figure, in_new_process, megapixels
 from bench.speed.spy import profile
-from fastsr.estimate.shake.check import looks_shaken
+from fastsr.estimate.shake.check import credence
 from fastsr.methods.registry import METHODS
 from fastsr_kernels.jit import thread_count
 
@@ -37,7 +37,7 @@ def wide():
     taken = _tabulate(cases)
 
     call = partial(fastsr.super_resolve, steady)
-    whole, spent = profile(call, lambda value: value is looks_shaken, 10)
+    whole, spent = profile(call, lambda value: value is credence, 10)
     row = table("At equal size, on all threads", "Cost")
     row("Shaky over steady", f"{taken['Shaky'] / taken['Motion: translation']:.1f}x")
     row("Flow over a homography", f"{taken['Motion: flow'] / taken['Motion: homography']:.1f}x")

@@ -8,6 +8,7 @@ from numpy import ndarray
 
 from fastsr.estimate.shake import refine as shake
 from fastsr.estimate.shake.pilot import ShakenPilot
+from fastsr.estimate.shake.regions import kernel_windows
 from fastsr.methods.parameters import (
     Parameters,
     amount,
@@ -22,7 +23,6 @@ from fastsr.methods.problem import Problem
 from fastsr.methods.sharpness import relative_sharpness
 from fastsr.model.enlargement import Enlargement
 from fastsr.model.geometry import Grid
-from fastsr.model.shake import reach, resized
 from fastsr.optim.data_term import DataTerm, predict
 from fastsr.optim.irls import absolute_majoriser
 from fastsr.optim.priors.differences import Differences
@@ -33,6 +33,7 @@ from fastsr.scene.scene import Scene
 from fastsr_kernels.misfit import expectation
 from fastsr_kernels.priors import ABSOLUTE, shrink, weigh
 
+_KNEE = 0.2  # of the span
 GRADIENT = Differences([[-1, 0], [1, 0]], [[-1, 1], [0, 0]])
 
 
@@ -101,26 +102,29 @@ class EM(Parameters):
 
     def _refine(self, scene: Scene) -> Scene:
         """The paper's whole alternation, on sample windows: the image, the mask, then the kernels and the motion."""
-        view, room = scene.request.grid, round(max(scene.request.grid.scale))  # for a kernel to grow into
-        kernels = None if scene.request.psf_is_whole else resized(scene.blur.paths, reach(scene.blur.paths) + room)
-        margin, windows = scene.blur.margin + room + 1, shake.enlarged(list(scene.selection.windows), view)
+        scene, margin = shake.with_room(scene, min(self.refinements, 3))
+        windows = kernel_windows(scene)
         images: list[ndarray | None] = [None] * len(windows)
         for stage in range(self.refinements):
             pilots = []
             for n, window in enumerate(windows):
                 images[n], pilot = self._pilot(Problem.prepare(scene, window.padded(margin)), window, images[n], stage)
                 pilots.append(pilot)
-            scene, kernels = shake.refine_shake(scene, pilots, kernels, self.kernel_smoothness)
+            scene = shake.refine_shake(scene, pilots, self.kernel_smoothness, np.ones(len(scene.used), np.float32))
         return scene
 
     def _pilot(self, problem: Problem, window: Grid, image: ndarray | None, stage: int) -> tuple[ndarray, ShakenPilot]:
-        """One round on from `image`, with the weights that make a least-squares step one of IRLS on the masked L1."""
-        burst, luma, softness = problem.burst, problem.burst.luma, internal(self.softness, problem.scene, 1)
-        sharpness = relative_sharpness(burst, problem.grid, problem.scene.noise.sigma)
-        image, mask = _start(problem) if image is None else (image, self._expected(problem, image, sharpness))
+        """One round on from `image`, with the weights that make a least-squares step one of IRLS on Huber's loss.
+
+        Until a frame's kernel is right, the mask drops the very edges that show it. So the kernels do without it.
+        """
+        burst, luma, knee = problem.burst, problem.burst.luma, _KNEE * internal(self.span, problem.scene, 1)
+        if image is None:
+            image, mask = problem.data_term().average(), np.ones_like(burst.weights)
+        else:
+            mask = self._expected(problem, image, relative_sharpness(burst, problem.grid, problem.scene.noise.sigma))
         self._maximise(problem, image, mask, min(stage, self.rounds - 1))
-        weights = burst.weights * self._expected(problem, image, sharpness) ** 2
-        weights = 2 * softness * absolute_majoriser(problem.data_term(), image, weights, softness).weights
+        weights = 2 * knee * absolute_majoriser(problem.data_term(), image, burst.weights, knee).weights
         data = DataTerm(problem.operator, luma, weights * (luma.weights > 0))
         return image, ShakenPilot(
             window, data, Quadratic(np.zeros(1)), burst.luma_of(image), problem.scene.psf, luma.warp

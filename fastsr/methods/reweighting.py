@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 from numpy import ndarray
 
-from fastsr.methods.linear_light import as_if_blurred_after_the_curve
 from fastsr.methods.problem import Problem
 from fastsr.model.burst import Burst
 from fastsr.model.enlargement import Enlargement
+from fastsr.model.linear_light import as_if_blurred_after_the_curve
 from fastsr.model.noise import Noise
 from fastsr.model.operator import Operator
 from fastsr.optim.data_term import DataTerm, predict

@@ -12,7 +12,7 @@ from fastsr.model.blur import Blur
 from fastsr.model.convolution import Convolution, convolution_by, covariance
 from fastsr.model.geometry import Grid, Shape, Warp, project, shifting
 from fastsr.model.sampler import NO_WEIGHTS, Sampler
-from fastsr.model.shake import ShakenSampler
+from fastsr.model.shake import ShakenSampler, blend_of
 from fastsr_kernels.jit import sharers
 from fastsr_kernels.stencil import apply_stencil
 
@@ -36,13 +36,12 @@ class Operator:
     """
 
     def __init__(self, warp: Warp, frame_shape: Shape, grid: Grid, blur: Blur, clamp: bool = False) -> None:
-        self.grid, self.frame_shape, self.count = grid, frame_shape, len(warp.maps)
-        cameras, kernels = zip(*blur.factors, strict=True)
+        self.grid, self.frame_shape, self.count, self.blur = grid, frame_shape, len(warp.maps), blur
         self.groups = []
-        for members, psf in _share_blurs(warp, frame_shape, grid, cameras):
+        for members, psf in _share_blurs(warp, frame_shape, grid, blur.dense):
             convolution = convolution_by(psf)
             border = (convolution.radius + 0.5) * (-1 if clamp else 1)
-            steady, shaken = [k for k in members if kernels[k] is None], [k for k in members if kernels[k] is not None]
+            steady, shaken = [k for k in members if not blur.shaken[k]], [k for k in members if blur.shaken[k]]
             for alike in filter(None, (steady, shaken)):
                 frames = slice(None) if len(alike) == self.count else np.array(alike)
                 moved = warp[frames]
@@ -53,7 +52,11 @@ class Operator:
                     grid.shape,
                     border,
                 )
-                sampler = Sampler(*layout) if alike is steady else ShakenSampler(*layout, [kernels[k] for k in alike])
+                sampler = (
+                    Sampler(*layout)
+                    if alike is steady
+                    else ShakenSampler(*layout, blur.paths[alike], blend_of(blur.regions, grid))
+                )
                 self.groups.append(Group(frames, convolution, sampler))
 
     def templates(self, images: ndarray) -> Iterator[tuple[ndarray | slice, ndarray, Sampler]]:

@@ -1,21 +1,25 @@
 """K: a frame's own shake, applied after the camera's blur that all frames share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 from numpy import ndarray
 
-from fastsr.model.geometry import Shape
+from fastsr.model.geometry import Grid, Shape
 from fastsr.model.sampler import NO_WEIGHTS, Sampler
-from fastsr_kernels import blur, shaken
+from fastsr_kernels import shaken
 
 _PARTS = 8  # sums that threads keep apart: a fixed number, so that results do not depend on the threads
+_FADE = 0.3  # of a region's side: the width over which it gives way to the next
+
+Blend = tuple[ndarray, ndarray]  # (M, H) and (M, W): region m's weights on a grid are their outer product
 
 
 class ShakenSampler:
-    """A `Sampler` that first convolves the grid with each frame's odd-sized kernel, at a cost per tap in use.
+    """A `Sampler` that first convolves the grid with each frame's odd-sized kernels, at a cost per tap in use.
 
-    Each frame's border is `border` widened by the reach of its kernel.
+    `kernels` is (N, M, k, k), for the M regions of `blend`; without that, (N, k, k). Each frame's border is `border`
+    widened by the reach of its kernels.
     """
 
     def __init__(
@@ -25,15 +29,24 @@ class ShakenSampler:
         frame_shape: Shape,
         grid_shape: Shape,
         border: float,
-        kernels: Sequence[ndarray] | ndarray,
+        kernels: ndarray,
+        blend: Blend | None = None,
     ) -> None:
         self.maps, self.flow = np.ascontiguousarray(maps, np.float32), flow
         self.frame_shape, self.grid_shape = frame_shape, grid_shape
-        self._offsets = [np.array(kernel.shape) // 2 - np.argwhere(kernel) for kernel in kernels]
-        self._taps = [kernel[kernel != 0].astype(np.float32) for kernel in kernels]
-        self.borders = border + np.copysign([np.abs(each).max() for each in self._offsets], border)
-        starts = np.cumsum([0, *map(len, self._taps)])
-        self._paths = np.concatenate(self._taps), np.concatenate(self._offsets) @ (grid_shape[1], 1), starts
+        down, across = blend or (np.ones((1, size), np.float32) for size in grid_shape)
+        seen = np.flatnonzero(down.any(1) & across.any(1))
+        kernels = kernels.reshape(len(maps), len(down), *kernels.shape[-2:])[:, seen]
+        frames, regions, *places = np.nonzero(kernels)
+        offsets, reaches = kernels.shape[-1] // 2 - np.array(places), np.zeros(len(maps))
+        np.maximum.at(reaches, frames, np.abs(offsets).max(0))
+        self.borders = border + np.copysign(reaches, border)
+        starts = np.searchsorted(frames * len(seen) + regions, np.arange(len(maps) * len(seen) + 1))
+        boxes = np.array(
+            [[*_extent(rows), *_extent(cols)] for rows, cols in zip(down[seen], across[seen], strict=True)]
+        )
+        taps = kernels[kernels != 0].astype(np.float32)
+        self._paths = taps, offsets[0] * grid_shape[1] + offsets[1], starts, down[seen], across[seen], boxes
 
     def sample(self, images: ndarray) -> ndarray:
         """(C, H, W) to (C, N, h, w)."""
@@ -53,11 +66,25 @@ class ShakenSampler:
 
     def apart(self, images: ndarray) -> Iterator[tuple[ndarray, Sampler]]:
         """For each frame, the images as it smears them and the plain sampler that reads those."""
-        for k, (taps, offsets) in enumerate(zip(self._taps, self._offsets, strict=True)):
-            smeared, own = np.empty_like(images), slice(k, k + 1)
-            blur.sparse(images, taps, np.ascontiguousarray(offsets), smeared)
+        for k in range(len(self.maps)):
+            smeared, own = np.zeros_like(images), slice(k, k + 1)
+            shaken.convolve(images, self._paths, k, smeared)
             flow = self.flow[own] if self.flow.size else self.flow
             yield smeared, Sampler(self.maps[own], flow, self.frame_shape, self.grid_shape, self.borders[k])
+
+
+def _extent(weights: ndarray) -> tuple[int, int]:
+    used = np.flatnonzero(weights)
+    return used[0], used[-1] + 1
+
+
+def blend_of(regions: Grid, grid: Grid) -> Blend:
+    """The weights on `grid` of the cells of `regions`, row by row. They sum to 1, and the outer cells have no end."""
+    to_regions, lines = regions.matrix @ np.linalg.inv(grid.matrix), []
+    for axis, count in enumerate(regions.shape):
+        places = np.clip(to_regions[axis, axis] * np.arange(grid.shape[axis]) + to_regions[axis, 2], 0, count - 1)
+        lines.append(np.clip(0.5 + (0.5 - np.abs(places - np.arange(count)[:, None])) / _FADE, 0, 1).astype(np.float32))
+    return lines[0].repeat(regions.shape[1], 0), np.tile(lines[1], (regions.shape[0], 1))
 
 
 def deltas(count: int, radius: int) -> ndarray:
@@ -77,7 +104,7 @@ def resized(kernels: ndarray, radius: int) -> ndarray:
 
 def reach(kernels: ndarray) -> int:
     """The least radius that holds every tap of (..., k, k) kernels."""
-    return int(np.abs(np.argwhere(kernels)[:, -2:] - kernels.shape[-1] // 2).max())
+    return int(np.abs(np.argwhere(kernels.reshape(-1, *kernels.shape[-2:]).any(0)) - kernels.shape[-1] // 2).max())
 
 
 def convolved(first: ndarray, second: ndarray) -> ndarray:

@@ -1,29 +1,29 @@
 """Frames that are blurred differently become comparable once each has the other's blur too."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from numpy import ndarray
 
+from fastsr.model.blur import Blur
 from fastsr.model.burst import Burst
-from fastsr_kernels import blur
+from fastsr.model.geometry import Grid
+from fastsr_kernels.blur import sparse
 from fastsr_kernels.precision import UNJUDGED
 
 _FAINT = 0.003  # of a kernel's mass
 _SEEN = 0.97  # share of a kernel that must fall on known pixels
 
 
-def cross_blurred(
-    burst: Burst, views: ndarray, psfs: Sequence[ndarray], scale: tuple[float, float]
-) -> tuple[Burst, ndarray]:
+def cross_blurred(burst: Burst, views: ndarray, blur: Blur, scale: tuple[float, float]) -> tuple[Burst, ndarray]:
     """The frames with the reference's blur, and the reference's `views` of them, each with its frame's.
 
     The views are NaN wherever either result reaches into what is unknown.
     """
     known = np.isfinite(views[0]) & (burst.weights > UNJUDGED)
     step = 2 if burst.mosaic is not None else 1  # mixes only sites of one colour
-    paths = [_at_frame_scale(psf, np.multiply(scale, step)) for psf in psfs]
+    window = Grid(tuple(burst.origins[burst.reference]), (1, 1), burst.frame_shape)
+    paths = [_at_frame_scale(psf, np.multiply(scale, step)) for psf in blur.over(window).whole]
     frames, predicted = np.empty_like(burst.planes), np.empty_like(views)
     for k, own in enumerate(paths):
         frames[:, k], seen = _blurred(burst.planes[:, k], known[k], *paths[burst.reference], step)
@@ -47,5 +47,5 @@ def _at_frame_scale(psf: ndarray, scale: ndarray) -> tuple[ndarray, ndarray]:
 def _blurred(planes: ndarray, known: ndarray, taps: ndarray, offsets: ndarray, step: int) -> tuple[ndarray, ndarray]:
     stack = np.concatenate([np.where(known, planes, 0), known[None]], dtype=np.float32)
     out = np.empty_like(stack)
-    blur.sparse(stack, taps, step * offsets, out)
+    sparse(stack, taps, step * offsets, out)
     return out[:-1] / np.maximum(out[-1], 0.1), out[-1] > _SEEN

@@ -59,7 +59,7 @@ def weigh_against_reference(
     """
     compared, tolerance = burst, _lenient(_OF_REFERENCE, noise)
     if blur.varies:
-        compared, views = cross_blurred(burst, views, blur.whole, scale)
+        compared, views = cross_blurred(burst, views, blur, scale)
     if noise.lighting:
         offsets = _lighting(compared, views, noise)
         burst, views = replace(burst, planes=burst.planes - offsets), views + offsets

@@ -62,7 +62,12 @@ def estimate_scene(request: Request, deblurs: bool = True) -> Scene:
         edges = pilot_edges(scene, pilots)
         if request.psfs is None:
             scene = replace(scene, blur=replace(scene.blur, psfs=(estimate_psf(scene, edges),) * len(scene.used)))
-        return replace(scene, transfer=estimate_transfer(scene, edges)) if deblurs else scene
+        # Shaken frames have shown their transfer curve already.
+        return (
+            replace(scene, transfer=estimate_transfer(scene, edges))
+            if deblurs and not scene.blur.shaken.any()
+            else scene
+        )
 
 
 def _first_estimates(request: Request) -> tuple[Scene, Level]:
@@ -184,10 +189,12 @@ def _needs_flow(scene: Scene, pilots: list[Pilot], overview: Level) -> bool:
     maps, photometry = scene.motion.maps, scene.photometry
     if local_motion([pilot.comparison(pilot.burst.weights) for pilot in pilots], at_rest(maps)) > _LEAST_FLOW:
         return True
-    # Between the windows only the overview shows it, and is aliased.
+    # Between the windows only the overview shows it, which is aliased, and would take shake for it.
     alignment, view = Alignment(maps, photometry.gains, photometry.offsets), scene.request.grid
     return (
-        len(pilots) > 1 and local_motion([against_frame(overview, scene.reference, view)], alignment) > 2 * _LEAST_FLOW
+        len(pilots) > 1
+        and not scene.blur.varies
+        and local_motion([against_frame(overview, scene.reference, view)], alignment) > 2 * _LEAST_FLOW
     )
 
 

@@ -1,99 +1,80 @@
-"""Non-negative kernels that minimise a quadratic, by Lawson and Hanson's active set. Few taps end up in use."""
-
-import math
+"""Quadratic programmes over the simplex, by sequential minimal optimisation. Few taps end up in use."""
 
 import numpy as np
 from numpy import ndarray
 
 from fastsr_kernels.jit import helper, kernel, prange
+from fastsr_kernels.simd import HUGE, LANES, lane_max, load, maximum, scratch, splat, store
 
 
 @kernel
-def minimise(couplings: ndarray, pulls: ndarray, tolerances: ndarray, most: int, out: ndarray) -> None:
-    """For each n, the x >= 0 of at most `most` taps with the least `x @ G @ x - 2 * pulls[n] @ x`.
+def minimise(gram: ndarray, rhs: ndarray, tolerances: ndarray, steps: int, x: ndarray) -> None:
+    """Lower each `x[n] @ G @ x[n] - 2 * rhs[n] @ x[n]` in place, keeping x >= 0 and its sum.
 
-    `pulls` and `out` are (N, k, k), and G[p, q] is `couplings[n, p - q + k - 1]`. A tap is taken into use
-    while its slope exceeds `tolerances[n]`.
+    `rhs` and `x` are (N, k, k), and G[p, q] is `gram[n, p - q + k - 1]`. Each step moves mass to the tap of steepest
+    descent, from the tap in use that gains most by it, until their slopes differ by under `tolerances[n]`.
     """
-    for n in prange(len(out)):
-        _minimise_one(couplings[n], pulls[n], tolerances[n], most, out[n])
+    for n in prange(len(x)):
+        _minimise_one(gram[n], rhs[n], tolerances[n], steps, x[n])
 
 
 @helper
-def _minimise_one(coupling: ndarray, pull: ndarray, tolerance: float, most: int, out: ndarray) -> None:
-    taps, values, wanted = np.empty((most, 2), np.int64), np.empty(most), np.empty(most)
-    factor, line = np.empty((most, most)), np.empty(len(pull))
-    count = 0
-    for _ in range(3 * most):
-        slope, row, column = _steepest(coupling, pull, taps, values, count, line)
-        if count == most or not slope > tolerance:
-            break
-        taps[count, 0], taps[count, 1], values[count] = row, column, 0
-        changed, count = count, count + 1
-        while True:
-            _factorise(coupling, taps, changed, count, factor)
-            _solve(factor, pull, taps, count, wanted)
-            changed = _advance(taps, values, wanted, count)
-            if changed == count:
-                break
-            count -= 1
-    for t in range(count):
-        out[taps[t, 0], taps[t, 1]] = values[t]
-
-
-@helper
-def _steepest(
-    coupling: ndarray, pull: ndarray, taps: ndarray, values: ndarray, count: int, line: ndarray
-) -> tuple[float, int, int]:
-    size = len(pull)
-    best, row, column = -math.inf, 0, 0
+def _minimise_one(gram: ndarray, rhs: ndarray, tolerance: float, steps: int, x: ndarray) -> None:
+    size, count = len(x), 0
+    slopes, peaks = scratch((size, -(-size // LANES) * LANES)), scratch((size,))
+    slopes[:, size:] = -HUGE
+    rows, cols = np.empty(x.size, np.int64), np.empty(x.size, np.int64)
     for i in range(size):
         for j in range(size):
-            line[j] = pull[i, j]
+            slopes[i, j] = rhs[i, j]
+            if x[i, j] > 0:
+                rows[count], cols[count], count = i, j, count + 1
+    for t in range(count):
+        _move(gram, x[rows[t], cols[t]], rows[t], cols[t], 0.0, 0, 0, slopes, peaks)
+
+    for _ in range(steps):
+        i = _argmax(peaks)
+        j = _argmax(slopes[i])
+        source, most, amount = -1, np.float32(0), np.float32(0)
         for t in range(count):
-            value, down, left = values[t], np.uint64(i - taps[t, 0] + size - 1), np.uint64(size - 1 - taps[t, 1])
-            for j in range(size):
-                line[j] -= value * coupling[down, left + np.uint64(j)]
-        for j in range(size):
-            if line[j] > best:
-                best, row, column = line[j], i, j
-    return best, row, column
+            rise = slopes[i, j] - slopes[rows[t], cols[t]]
+            curvature = 2 * (gram[size - 1, size - 1] - gram[i - rows[t] + size - 1, j - cols[t] + size - 1]) + 1e-30
+            if rise > tolerance and rise * rise > most * curvature:
+                source, most, amount = t, rise * rise / curvature, rise / curvature
+        if source < 0:
+            return
+        row, column = rows[source], cols[source]
+        amount = np.float32(min(amount, x[row, column]))
+        if x[i, j] == 0 < amount:
+            rows[count], cols[count], count = i, j, count + 1
+        x[i, j] += amount
+        x[row, column] -= amount
+        if x[row, column] == 0:
+            count -= 1
+            rows[source], cols[source] = rows[count], cols[count]
+        _move(gram, amount, i, j, amount, row, column, slopes, peaks)
 
 
 @helper
-def _factorise(coupling: ndarray, taps: ndarray, first: int, count: int, factor: ndarray) -> None:
-    """Cholesky's rows from `first` on, with the diagonal inverted."""
-    middle = len(coupling) // 2
-    for a in range(first, count):
-        for b in range(a + 1):
-            rest = coupling[taps[a, 0] - taps[b, 0] + middle, taps[a, 1] - taps[b, 1] + middle]
-            for c in range(b):
-                rest -= factor[a, c] * factor[b, c]
-            factor[a, b] = rest * factor[b, b] if b < a else 1 / math.sqrt(max(rest, 1e-300))
+def _move(
+    gram: ndarray, added: float, a: int, b: int, taken: float, c: int, d: int, slopes: ndarray, peaks: ndarray
+) -> None:
+    """The slopes, and each row's greatest, once tap (a, b) has risen and tap (c, d) has fallen."""
+    last = len(slopes) - 1
+    for i in range(len(slopes)):
+        peak = splat(-HUGE)
+        for j in range(0, slopes.shape[1], LANES):
+            slope = load(slopes, (i, j)) - added * load(gram, (i - a + last, j - b + last))
+            slope += taken * load(gram, (i - c + last, j - d + last))
+            store(slopes, (i, j), slope)
+            peak = maximum(slope, peak)
+        peaks[i] = lane_max(peak)
 
 
 @helper
-def _solve(factor: ndarray, pull: ndarray, taps: ndarray, count: int, out: ndarray) -> None:
-    for a in range(count):
-        rest = pull[taps[a, 0], taps[a, 1]]
-        for b in range(a):
-            rest -= factor[a, b] * out[b]
-        out[a] = rest * factor[a, a]
-    for a in range(count - 1, -1, -1):
-        out[a] = value = out[a] * factor[a, a]
-        for b in range(a):
-            out[b] -= factor[a, b] * value
-
-
-@helper
-def _advance(taps: ndarray, values: ndarray, wanted: ndarray, count: int) -> int:
-    """Move toward `wanted` until a tap reaches zero, and drop it. Returns its place, or `count` if there is none."""
-    step, blocking = 1.0, count
-    for t in range(count):
-        if wanted[t] < 0 and values[t] < step * (values[t] - wanted[t]):
-            step, blocking = values[t] / (values[t] - wanted[t]), t
-    for t in range(count):
-        values[t] += step * (wanted[t] - values[t])
-    for t in range(blocking, count - 1):
-        taps[t, 0], taps[t, 1], values[t] = taps[t + 1, 0], taps[t + 1, 1], values[t + 1]
-    return blocking
+def _argmax(values: ndarray) -> int:
+    place, most = 0, values[0]
+    for n in range(1, len(values)):
+        if values[n] > most:
+            place, most = n, values[n]
+    return place

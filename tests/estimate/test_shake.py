@@ -138,7 +138,7 @@ def test_a_whole_blur_is_used_as_given():
 def test_the_factored_operator_is_the_whole_one_and_has_its_transpose(clamp):
     made, rng = shaky(shaken=0.6), np.random.default_rng(0)
     layout = Warp(shifting(rng.uniform(-2, 2, (10, 2)))), (72, 72), Grid((0, 0), (2, 2), (144, 144)).padded(24)
-    factored = Operator(*layout, Blur((made.psf,) * 10, made.kernels), clamp)
+    factored = Operator(*layout, Blur((made.psf,) * 10, made.kernels[:, None]), clamp)
     image = np.float32(photograph()[:192, :192, :2].transpose(2, 0, 1).copy())
     frames = rng.random((2, 10, 72, 72), np.float32)
     assert (
@@ -155,7 +155,7 @@ def test_the_kernel_solver_agrees_with_scipy():
     target = design @ rng.dirichlet(np.full(25, 0.2)) + rng.normal(0, 0.1, 256)
     lags = np.arange(-4, 5)
     couplings = np.array([[np.vdot(image, np.roll(image, (i, j), (0, 1))) for j in lags] for i in lags])
-    found = least_kernels(couplings[None], (target @ design).reshape(1, 5, 5), np.zeros((1, 5, 5)))
+    found = least_kernels(couplings[None], (target @ design).reshape(1, 5, 5), np.full((1, 5, 5), 0.04))
     expected = optimize.nnls(np.vstack([design, np.full(25, 1e4)]), np.append(target, 1e4))[0]
     assert (expected == 0).any()
     np.testing.assert_allclose(found.ravel(), expected, atol=3e-3)

@@ -172,15 +172,15 @@ def test_em_finds_the_kernels_when_no_frame_is_sharp():
 
 def test_ems_own_rounds_find_a_kernel_and_a_shift_that_estimation_missed():
     burst = shot(shake=4, shaken=0.25)
-    scene = restored(burst, fastsr.EM(refinements=0), psf=[burst.psf] * len(burst.frames)).scene
+    scene = restored(burst, fastsr.EM(refinements=0), psf=[burst.psf] * len(burst.frames), motion="translation").scene
     maps = scene.motion.maps.copy()
     maps[1, :2, 2] += 0.25
     scene = replace(scene, motion=replace(scene.motion, maps=maps), request=replace(scene.request, psf_is_whole=False))
     refined = fastsr.EM(refinements=4).prepare(scene)[1]
     shaken = burst.kernels.max((1, 2)) < 1
-    assert likeness(refined.blur.kernels[shaken], burst.kernels[shaken]) > 0.6  # points score 0.27
+    assert likeness(refined.blur.kernels[shaken], burst.kernels[shaken]) > 0.85  # points score 0.27
     assert (refined.blur.kernels[~shaken].max((1, 2)) == 1).all()
-    np.testing.assert_allclose(refined.motion.maps[:, :2, 2], burst.motion, atol=0.08)
+    np.testing.assert_allclose(refined.motion.maps[:, :2, 2], burst.motion, atol=0.04)
 
 
 def test_em_leaves_given_blurs_and_motion_alone():

@@ -66,7 +66,13 @@ def local_motion(comparisons: list[Comparison], alignment: Alignment) -> float:
 
 
 def estimate_flow(scene: Scene, overview: Level) -> Motion:
-    """The scene's global motion, with a dense correction of each frame against the reference, on the overview."""
+    """The scene's global motion, with a dense correction of each frame against the reference, on the overview.
+
+    Frames that differ in blur cannot be compared so. Their flow starts at zero, and is found against the estimate.
+    """
+    if scene.blur.varies:
+        still = np.zeros((len(scene.used), 2, 1, 1), np.float32)
+        return Motion("flow", scene.motion.maps, Flow(still, Grid((0, 0), (1, 1), (1, 1))))
     alignment = Alignment(scene.motion.maps, scene.photometry.gains, scene.photometry.offsets)
     levels = without_shading(overview, scene.reference, alignment).pyramid(_COARSEST)
     start = np.zeros((len(overview.values), 2, *levels[-1].shape), np.float32)

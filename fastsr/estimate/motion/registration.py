@@ -69,7 +69,7 @@ def _steadied(photometry: Photometry, fit: Fit, reference: int, usual: float) ->
 
 def fitted_model(scene: Scene) -> str:
     """The model whose parameters are free."""
-    if scene.motion.flow:
+    if scene.motion.flow or scene.blur.is_regional:  # either takes up what the maps leave
         return "given"
     return "homography" if scene.motion.model in ("auto", "flow") else scene.motion.model
 

@@ -1,50 +1,40 @@
-"""A frame's shake as a thin path of a few taps, (N, k, k) for a burst.
-
-Paths are drawn with a pen a fraction of a pixel wide. The frames cannot tell how thick all their paths are,
-and the thinnest taps that fit them are thinner than a real path.
-"""
+"""A frame's shake as thin paths of a few taps: (N, M, k, k) for N frames and M regions."""
 
 import numpy as np
 from numpy import ndarray
 
-from fastsr.model.blur import Blur
 from fastsr.model.convolution import gaussian_taps, smooth
-from fastsr.model.shake import convolved, deltas, reach, resized
+from fastsr.model.shake import deltas
 
-_PEN, _WIDEST_PEN = 0.045, 0.13  # variances, in low-res and in output pixels
+# The frames cannot tell how thick all their paths are, and the thinnest that fit are thinner than a real one.
+BASIS = np.array([0.065, 0.87, 0.065])
 _STRAY = 0.05  # of the mass around a path's densest part
 _FINE = 0.3  # cycles per low-res pixel
-_STEADY = 0.05  # dimming that is too little to matter
-
-
-def shaken_blur(psf: ndarray, paths: ndarray, scale: tuple[float, float]) -> Blur:
-    return Blur((psf,) * len(paths), resized(paths, reach(paths)), _pen(scale))
-
-
-def with_pen(psf: ndarray, scale: tuple[float, float]) -> ndarray:
-    return convolved(psf, np.outer(_pen(scale), _pen(scale)))
+_STEADY, _LONG = 0.05, 0.4  # attenuations
 
 
 def pruned(paths: ndarray, scale: tuple[float, float]) -> ndarray:
     """Without the stray taps that fit noise: those with little mass around them."""
     density = smooth(paths, gaussian_taps(0.5 * max(scale)))
-    paths = paths * (density >= _STRAY * density.max((1, 2), keepdims=True))
-    return paths / paths.sum((1, 2), keepdims=True)
+    paths = paths * (density >= _STRAY * density.max((2, 3), keepdims=True))
+    return paths / paths.sum((2, 3), keepdims=True)
 
 
-def snapped(paths: ndarray, scale: tuple[float, float], least: float = _STEADY) -> ndarray:
-    """With a delta for each path that is too short to matter."""
-    return np.where(dimming(paths, scale)[:, None, None] < least, deltas(1, paths.shape[1] // 2), paths)
+def shrunk(paths: ndarray, scale: tuple[float, float], credence: ndarray) -> ndarray:
+    """`credence * paths + (1 - credence) * delta` for each frame, or just the delta if that is too short to matter."""
+    delta = deltas(1, paths.shape[2] // 2)
+    paths = delta + credence[:, None, None, None] * (paths - delta)
+    return np.where(_attenuation(paths, scale)[:, None, None, None] < _STEADY, delta, paths)
 
 
-def dimming(paths: ndarray, scale: tuple[float, float]) -> ndarray:
-    """The share of fine detail's contrast that each path takes away, along its worst direction."""
-    rows, cols = (np.indices(paths.shape[1:]) - paths.shape[1] // 2)[..., None] / np.reshape(scale, (2, 1, 1, 1))
+def is_long(paths: ndarray, scale: tuple[float, float]) -> ndarray:
+    """(N,): where smoothing joins a path's taps into a line. A short path would only thicken."""
+    return _attenuation(paths, scale) > _LONG
+
+
+def _attenuation(paths: ndarray, scale: tuple[float, float]) -> ndarray:
+    """(N,): the share of fine detail's contrast that a frame's mean path takes away, along its worst direction."""
+    rows, cols = (np.indices(paths.shape[2:]) - paths.shape[2] // 2)[..., None] / np.reshape(scale, (2, 1, 1, 1))
     angles = np.arange(4) * np.pi / 4
     waves = np.exp(2j * np.pi * _FINE * (rows * np.sin(angles) + cols * np.cos(angles)))
-    return 1 - np.abs(np.tensordot(paths, waves, 2)).min(1)
-
-
-def _pen(scale: tuple[float, float]) -> ndarray:
-    variance = min(_PEN * scale[0] * scale[1], _WIDEST_PEN)
-    return np.array([variance / 2, 1 - variance, variance / 2])
+    return 1 - np.abs(np.tensordot(paths.mean(1), waves, 2)).min(1)

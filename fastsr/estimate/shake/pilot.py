@@ -1,19 +1,18 @@
 """The pilot of a burst whose frames differ in their blur."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy import ndarray
-from scipy import fft
 
 from fastsr.estimate.motion.alignment import Alignment, Comparison
+from fastsr.estimate.motion.registration import luma_gain
 from fastsr.estimate.pilot import Pilot, luma_data_term, refined_warp
 from fastsr.estimate.pyramid import Level
-from fastsr.estimate.shake.kernel_fit import slope_power
-from fastsr.model.convolution import convolution_by
-from fastsr.model.geometry import Grid, Indices, Shape, shifting
-from fastsr.optim.cg import Symmetric
+from fastsr.model.geometry import Grid, Indices, shifting
+from fastsr.model.linear_light import as_if_blurred_after_the_curve
+from fastsr.model.photometry import Transfer
+from fastsr.optim.circulant import inverse_filter
 from fastsr.optim.reconstruct import Quadratic, reconstruct
 from fastsr.scene.scene import Scene
 
@@ -55,40 +54,18 @@ def solve_shaken_pilot(
     scene: Scene, window: Grid, margin: int, start: ndarray | None = None, last: bool = False
 ) -> ShakenPilot:
     data, energy = luma_data_term(scene, window.padded(margin), scene.blur), scene.colour.energies[0]
-    if last and start is not None:  # the scene's own slope energy is the reference frame's, which its shake lowers
-        energy = _slope_energy(convolution_by(scene.psf).apply(start)[0, margin:-margin, margin:-margin], window)
     weight = min((_FOR_OPTICS if last else _FOR_KERNELS) * (scene.noise.sigma * window.zoom) ** 2 / energy, 10) + 1e-4
-    prior = Quadratic(np.full(1, weight), preconditioner=_inverse_filter(scene, data.operator.grid.shape))
+    prior = Quadratic(np.full(1, weight), preconditioner=inverse_filter(data, scene.density))
     steps, image = (_COLD_STEPS, None) if start is None else (_WARM_STEPS, start.copy())
     image = reconstruct(data, prior, [steps], image=image).image
-    return ShakenPilot(window, data, prior, image, scene.psf, refined_warp(scene, data, image))
+    pilot = ShakenPilot(window, data, prior, image, scene.psf, refined_warp(scene, data, image))
+    return in_linear_light(scene, pilot, scene.transfer) if scene.transfer else pilot
 
 
-def _slope_energy(image: ndarray, grid: Grid) -> float:
-    """From one low-res pixel to the next."""
-    step = round(max(grid.scale))
-    return (
-        sum(float(np.square(each[step:] - each[:-step]).sum()) for each in (image, image.T)) / (2 * image.size) + 1e-12
+def in_linear_light(scene: Scene, pilot: ShakenPilot, transfer: Transfer) -> ShakenPilot:
+    """Solved on, for frames that were smeared before the sRGB curve, which widens their highlights."""
+    luma = Transfer(transfer.zero, transfer.unit / luma_gain(scene))
+    data = pilot.data.with_planes(as_if_blurred_after_the_curve(pilot.burst, pilot.data.operator, pilot.image, luma))
+    return replace(
+        pilot, data=data, image=reconstruct(data, pilot.prior, [_WARM_STEPS], image=pilot.image.copy()).image
     )
-
-
-def _inverse_filter(scene: Scene, shape: Shape) -> Callable[[ndarray], Symmetric]:
-    """A preconditioner: the exact inverse if the samples were spread evenly over a periodic grid."""
-    side = fft.next_fast_len(2 * max(max(psf.shape) for psf in scene.blur.whole), real=True)
-    powers = [np.abs(fft.rfft2(psf, (side, side))) ** 2 for psf in scene.blur.whole]
-    power = scene.density * np.average(powers, 0, scene.photometry.weights)
-    period = fft.next_fast_len(shape[0], real=True), fft.next_fast_len(shape[1], real=True)
-    lags, taps = np.arange(side) - side // 2, np.zeros(period, np.float32)
-    np.add.at(taps, (lags[:, None] % period[0], lags % period[1]), fft.fftshift(fft.irfft2(power, (side, side))))
-    response = np.abs(fft.rfft2(taps))
-
-    def for_planes(factors: ndarray) -> Symmetric:
-        inverse = 1 / (response + factors[:, None, None] * slope_power(period))
-
-        def apply(residual: ndarray) -> tuple[ndarray, float]:
-            out = fft.irfft2(fft.rfft2(residual, period) * inverse, period)[:, : shape[0], : shape[1]].copy()
-            return out, float(np.vdot(out, residual))
-
-        return apply
-
-    return for_planes
