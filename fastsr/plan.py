@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from fastsr.io import Source, open_frames
 from fastsr.methods.problem import Problem
 from fastsr.methods.registry import method_for
 from fastsr.model.arrays import reuse_freed_memory
+from fastsr.optim.data_term import DataTerm
 from fastsr.pipeline.estimation import stated_scene, with_frames
 from fastsr.pipeline.many import each_burst
 from fastsr.pipeline.tiles.canvas import output_dtype, output_shape
@@ -73,18 +75,27 @@ class Plan:
         )
         size = _BYTES * np.prod(request.grid.shape, dtype=float) * (3 if cfa else 1)
         limits.check_memory(size + 16.0 * self.count * np.prod(request.region[2:]), "the plan", "use super_resolve")
-        self._scene = scene = stated_scene(request)
-        self._tiling = Tiling(request)
-        tiles = self._tiling.tiles(scene)
-        self._assembled = {tile: Problem.prepare(scene, tile.solved_grid(scene)).data_term() for tile in tiles}
+        self._scene, self._tiling = stated_scene(request), Tiling(request)
+
+    @cached_property
+    def _assembled(self) -> dict[Tile, DataTerm]:
+        scene = self._scene
+        return {tile: Problem.prepare(scene, tile.solved_grid(scene)).data_term() for tile in self._tiling.tiles(scene)}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process assembles its own."""
+        return {name: value for name, value in vars(self).items() if name != "_assembled"}
 
     def __call__(self, frames: Source) -> ndarray:
         """The image of one burst."""
         reuse_freed_memory()
-        request = replace(self._scene.request, frames=open_frames(frames))
+        frames, request = open_frames(frames), self._scene.request
+        request = replace(request, frames=frames, levels=request.levels or frames.meta.levels)
+        if frames.meta.cfa and not request.cfa:
+            raise InputError(f"frames: they are mosaics; make the plan with cfa={frames.meta.cfa!r}")
         expected = (self.count, *self.frame_shape)
-        if request.frames.shape[: len(expected)] != expected or (request.cfa and request.frames.shape[3] > 1):
-            found = request.frames.shape[: 3 + request.frames.has_channel_axis]
+        if frames.shape[: len(expected)] != expected or (request.cfa and frames.shape[3] > 1):
+            found = frames.shape[: 3 + frames.has_channel_axis]
             raise InputError(f"frames: got shape {found}, but this plan takes {expected}")
         method, scene = self._method.prepare(with_frames(self._scene, request))
         job = Job(scene, method, output_dtype(request, self._dtype))

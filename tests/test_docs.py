@@ -11,6 +11,7 @@ import distributed
 import numpy as np
 import pytest
 import tifffile
+from astropy.io import fits
 from PIL import Image
 
 import fastsr
@@ -28,7 +29,7 @@ def made(tmp_path_factory):
     folder = tmp_path_factory.mktemp("examples")
     colour = fastsr.simulate(sample()[64:], 2, 30, noise=2, margin=12).frames
     deep = 40 * colour[:8, ..., 1].astype(np.uint16)
-    for name in ("burst", "passes", "clear", "quality"):
+    for name in ("burst", "passes", "clear", "quality", "night", "stacks"):
         (folder / name).mkdir()
     for k, frame in enumerate(deep):
         cloud = np.zeros(frame.shape, bool)
@@ -37,6 +38,12 @@ def made(tmp_path_factory):
         Image.fromarray(~cloud).save(folder / f"clear/{k}.png")
         tifffile.imwrite(folder / f"passes/{k}.tif", np.where(cloud, 12000, frame))
         tifffile.imwrite(folder / f"quality/{k}.tif", cloud.astype(np.uint8))
+        fits.writeto(folder / f"night/{k}.fits", frame + 100 + 20 * k)
+    shutil.copytree(folder / "burst", folder / "shoot/first")
+    (folder / "darks").mkdir()
+    fits.writeto(folder / "darks/0.fits", np.full(deep.shape[1:], 100.0))
+    fits.writeto(folder / "flat.fits", np.ones(deep.shape[1:]))
+    tifffile.imwrite(folder / "stacks/first.tif", deep)
     Image.fromarray(sample()[120:, :120]).save(folder / "photo.png")
     tifffile.imwrite(folder / "stack.tif", deep)
     write_video(folder / "clip.mp4", colour[:12])

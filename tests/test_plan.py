@@ -1,5 +1,7 @@
 """A plan gives what the call that is told the same gives, without assembling anything again."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -41,6 +43,7 @@ def test_tiles_assemble_once_and_bursts_leave_no_trace(monkeypatch):
     simulation = burst()
     plan = fastsr.Plan((64, 64), **known(simulation))
     first = plan(simulation.frames)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(plan))(simulation.frames), first)
     monkeypatch.delattr(Sampler, "normal_stencil")
     images = plan.map(iter([255 - simulation.frames, simulation.frames]))
     assert np.abs(images[1] - first.astype(int)).max() <= 1
