@@ -44,8 +44,8 @@ def threads(request, monkeypatch):
     monkeypatch.setattr(fastsr.threads, "may_start_threads", lambda: request.param > 1)
 
 
-def tiling_of(shape):
-    return tiling.Tiling(Request.checked(open_frames(np.broadcast_to(np.uint8(0), shape)), 1))
+def tiling_of(shape, **options):
+    return tiling.Tiling(Request.checked(open_frames(np.broadcast_to(np.uint8(0), shape)), 1, **options))
 
 
 def interrupt_at(count):
@@ -70,7 +70,7 @@ def test_tiles_cover_the_output_once_and_are_its_chunks(shape):
 
 @pytest.mark.parametrize("shape", [(200, 2000, 2000), (8, 2000, 2000, 200)])
 def test_many_frames_or_channels_get_smaller_tiles(shape):
-    assert 96 <= max(tiling_of(shape).chunk) < 250
+    assert 96 <= max(tiling_of(shape, motion=np.zeros((shape[0], 2))).chunk) < 250
 
 
 @pytest.mark.parametrize(

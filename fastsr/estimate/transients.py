@@ -9,7 +9,7 @@ has, as a star that twinkles does, or lies on a steady track with departures of 
 
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import combinations, product
+from itertools import combinations, pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -51,10 +51,8 @@ def find_transients(scene: Scene, only_if_still: bool) -> Transients | None:
         scene = replace(scene, motion=replace(scene.motion, flow=None))
     top, left, height, width = scene.request.region
     view = Grid((top, left), (1, 1), (height, width)).padded(2 * _RIM)
-    blocks = [
-        view.window(row, col, min(_BLOCK, view.shape[0] - row), min(_BLOCK, view.shape[1] - col))
-        for row, col in product(*(range(0, size, _BLOCK) for size in view.shape))
-    ]
+    rows, cols = (np.linspace(0, size, -(-size // _BLOCK) + 1).astype(int).tolist() for size in view.shape)
+    blocks = [view.window(a, c, b - a, d - c) for (a, b), (c, d) in product(pairwise(rows), pairwise(cols))]
     pixels, things, moving = zip(*mapped(partial(_in_block, scene), blocks, threaded=True), strict=True)
     if not sum(things) or (only_if_still and sum(moving) > _STILL * height * width):
         return None
@@ -62,10 +60,11 @@ def find_transients(scene: Scene, only_if_still: bool) -> Transients | None:
 
 
 def _in_block(scene: Scene, block: Grid) -> _Found:
-    if (
-        not (differs := _differs(scene.only([0, 1]), block)).any()
-        or not _differs(scene.only([0, 2]), block)[differs].any()
-    ):
+    if not (differs := _differs(scene.only([0, 1]), block)).any():
+        return _Found()
+    box = _around(differs)
+    block = block.window(*(each.start for each in box), *(each.stop - each.start for each in box))
+    if not _differs(scene.only([0, 2]), block)[differs[box]].any():
         return _Found()
 
     view = _with_context(block, scene)
@@ -109,6 +108,12 @@ def _differs(pair: Scene, block: Grid) -> ndarray:
     gain, offset = _exposure(reference, other)
     other = gain * other + offset
     return _energies(reference - other) > 2.5 * _RATIO * _floor(pair, reference - other, other)
+
+
+def _around(mask: ndarray) -> tuple[slice, ...]:
+    """The box that holds it, with room for the faint edge of what it marks."""
+    spans = (np.flatnonzero(mask.any(axis))[[0, -1]].tolist() for axis in (1, 0))
+    return tuple(slice(max(a - _CONTEXT, 0), min(b + _CONTEXT, n)) for (a, b), n in zip(spans, mask.shape, strict=True))
 
 
 def _exposure(reference: ndarray, others: ndarray) -> ndarray:
@@ -166,7 +171,7 @@ def _floor(scene: Scene, residual: ndarray, picture: ndarray) -> ndarray:
     """The energy that the reference may have for no cause: that of its noise, and of a small shift of the picture."""
     some = np.abs(residual[::3, ::3])
     noise = max(scene.noise.sigma / 2, 4 * quantile(some[some >= 0], 0.25) if (some >= 0).any() else 0)
-    slopes = squared_slopes(np.fmax(picture, -1e9)[None, None], np.isfinite(picture)[None])[0]
+    slopes = squared_slopes(picture[None, None], np.isfinite(picture)[None])[0]
     return np.float32(noise**2) + np.float32(_JITTER**2) * slopes
 
 

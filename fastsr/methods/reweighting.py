@@ -17,7 +17,6 @@ from fastsr.optim.reconstruct import Reconstruction
 from fastsr.optim.weights import weigh_against_estimate, weigh_against_reference
 
 _SETTLED = 0.004  # change in the share of inliers
-_MEMORY = np.float32(0.25)  # the power at which the reference's weights last: an estimate confirms its own ghosts
 _SPARE_FROM = 5  # frames
 
 
@@ -59,7 +58,8 @@ class Reweighting:
         predicted[:, predicted[0] == 0] = np.nan
         unseen, before = predicted[:, self._spare], self._weights.kept
         self._weights = weigh_against_estimate(burst, predicted, self._noise, n)
-        weights = self._weights.precisions * self._unit * self._first.inliers**_MEMORY
+        # The fourth root of the reference's weights lasts: an estimate confirms its own ghosts.
+        weights = self._weights.precisions * self._unit * np.sqrt(np.sqrt(self._first.inliers))
         data = self._data_term(operator, burst, weights, n, before)
         if self._spare and n + 1 == self._rounds:
             self._failures += self._failure(burst.only(self._spare), unseen, self._enlarged[:, 1:])

@@ -1,6 +1,7 @@
 """The part of every frame that shows one grid, in scene values and ready to solve."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -21,11 +22,12 @@ class Censored:
     may_be_lower: ndarray  # missing
 
     @classmethod
-    def of(cls, clipped: ndarray, missing: ndarray, weights: ndarray) -> Self:
-        """From (C, N, h, w) booleans."""
-        either = clipped | missing
-        samples = np.flatnonzero(either.any(0) & (weights > 0))
-        return cls(samples, *(each.reshape(len(each), -1).take(samples, 1) for each in (either, missing)))
+    def of(cls, planes: ndarray, ceilings: ndarray, weights: ndarray) -> Self:
+        """Of (C, N, h, w) values that are NaN where missing, and clipped from their frame's ceiling up."""
+        exact = (planes < ceilings[:, None, None]).reshape(len(planes), -1)
+        samples = np.flatnonzero(~reduce(np.logical_and, exact))
+        samples = samples[weights.take(samples) > 0]
+        return cls(samples, ~exact.take(samples, 1), np.isnan(planes.reshape(exact.shape).take(samples, 1)))
 
 
 @dataclass(frozen=True)

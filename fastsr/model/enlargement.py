@@ -46,10 +46,14 @@ class Enlargement:
         burst, view = self._burst, self._view
         sampler = Sampler(view.matrix @ burst.warp.maps, burst.warp.flow, burst.frame_shape, view.shape, -0.5)
         predicted = burst.as_recorded(sampler.sample(self._spline))
-        if burst.censored:
+        if not burst.censored:
+            return predicted
+        frames, places = np.divmod(burst.censored.samples, burst.weights[0].size)
+        if (own := places[frames == burst.reference]).size:
             # Where the reference is clipped, it only says that the scene is at least so bright.
-            clipped = np.zeros_like(burst.weights)
-            clipped.flat[burst.censored.samples] = 1
-            bounded = sampler.sample(smooth(self._own.adjoint(clipped[None, [burst.reference]]), _TENT))[0] > 0.02
-            predicted[:, bounded & (burst.planes[0] > predicted[0] + 0.1)] = np.nan
+            clipped = np.zeros((1, 1, *burst.frame_shape), np.float32)
+            clipped.flat[own] = 1
+            bounded = np.flatnonzero(sampler.sample(smooth(self._own.adjoint(clipped), _TENT)) > 0.02)
+            brighter = bounded[burst.planes.take(bounded) > predicted.take(bounded) + 0.1]
+            predicted.reshape(len(predicted), -1)[:, brighter] = np.nan
         return predicted

@@ -4,7 +4,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr.model.geometry import NO_FLOW, Shape
-from fastsr_kernels import morphology, pyramid, sampling
+from fastsr_kernels import morphology, pixels, pyramid, sampling
 
 BOX = np.array([0, 1, 1, 0], np.float32) / 2
 BELL = np.array([1, 3, 3, 1], np.float32) / 8
@@ -21,11 +21,8 @@ def averaged(values: ndarray, weights: ndarray, taps: ndarray, step: int = 1) ->
 
 def squared_slopes(planes: ndarray, known: ndarray) -> ndarray:
     """(N, h, w): the squared gradient of (C, N, h, w) planes, from `known` neighbours, as a mean over the planes."""
-    squares = np.zeros(known.shape, np.float32)
-    for ahead, behind in ((np.s_[..., 1:, :], np.s_[..., :-1, :]), (np.s_[..., 1:], np.s_[..., :-1])):
-        steps = np.square(planes[ahead] - planes[behind]).mean(0) * (known[ahead] & known[behind]) / 2
-        squares[ahead] += steps
-        squares[behind] += steps
+    squares = np.empty(known.shape, np.float32)
+    pixels.square_slopes(np.ascontiguousarray(planes, np.float32), known.astype(np.float32, order="C"), squares)
     return squares
 
 

@@ -31,9 +31,12 @@ def failure(
     )
     if not (ours > _FAILS[0] * plain).any():
         return []
-    slips = (noise.jitter**2 + _SLIP**2) * smooth(squared_slopes(np.nan_to_num(enlarged), known), _POOL)
-    shares = smooth(np.interp(ours / (plain + slips + 1e-20), _FAILS, (0, 1)).astype(np.float32), _POOL)
-    return [resample(shares[None], np.linalg.inv(grid.matrix @ frame.warp.maps), grid.shape)[0, 0]] * bool(shares.any())
+    slips = np.float32(noise.jitter**2 + _SLIP**2) * smooth(squared_slopes(enlarged, known), _POOL)
+    ratios = ours / (plain + slips + 1e-20)
+    if not (ratios > _FAILS[0]).any():
+        return []
+    shares = smooth(np.clip((ratios - _FAILS[0]) / (_FAILS[1] - _FAILS[0]), 0, 1), _POOL)
+    return [resample(shares[None], np.linalg.inv(grid.matrix @ frame.warp.maps), grid.shape)[0, 0]]
 
 
 def blended(image: ndarray, enlargement: ndarray, shares: ndarray) -> tuple[ndarray, ndarray]:

@@ -68,7 +68,8 @@ def reconstruct(
 
 
 def rms_change(image: ndarray, before: ndarray) -> float:
-    return float(np.sqrt(np.square(image - before).mean()))
+    change = image - before
+    return math.sqrt(np.vdot(change, change) / change.size)
 
 
 def _minimise(data: DataTerm, prior: Quadratic, image: ndarray, planes: slice, steps: int, tolerance: float) -> None:

@@ -42,14 +42,14 @@ def read_planes(
     if not pixels.normalise(planes.reshape(len(planes), *flat), terms, weights.reshape(flat)):
         return planes, weights, None
 
-    missing, clipped = np.isnan(planes), planes >= ceilings[:, None, None]
-    for c, n in np.argwhere(missing.any((2, 3))):
-        known = ~missing[c, n] & (weights[n] > 0)
-        planes[c, n] = inpainted(np.nan_to_num(planes[c, n, None]), known[None].astype(np.float32), 0.02)[0]
+    censored = Censored.of(planes, ceilings, weights)
     # A bound says little where a darker frame can measure past it.
     for n in np.flatnonzero(ceilings < ceilings.max()):
-        weights[n, clipped[:, n].all(0)] /= 1 + ((ceilings.max() - ceilings[n]) / _HEADROOM) ** 2
-    return planes, weights, Censored.of(clipped, missing, weights)
+        weights[n, (planes[:, n] >= ceilings[n]).all(0)] /= 1 + ((ceilings.max() - ceilings[n]) / _HEADROOM) ** 2
+    for c, n in np.argwhere(np.isnan(planes).any((2, 3))) if censored.may_be_lower.any() else ():
+        known = ~np.isnan(planes[c, n]) & (weights[n] > 0)
+        planes[c, n] = inpainted(np.nan_to_num(planes[c, n, None]), known[None].astype(np.float32), 0.02)[0]
+    return planes, weights, censored
 
 
 def _stored_values(

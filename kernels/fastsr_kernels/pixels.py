@@ -123,3 +123,33 @@ def extremes(planes: ndarray, weights: ndarray) -> tuple[float, float, float, fl
 def _least(value: Vector, least: Vector, count: Vector) -> tuple[Vector, Vector]:
     """Each lane's least value so far, and how often it came."""
     return minimum(value, least), count * (1 - (value < least)) + (1 - (value > least))
+
+
+@kernel
+def excess(a: ndarray, b: ndarray) -> float:
+    """The sum of max(a - b, 0) over every second row of two (C, H, W) arrays."""
+    result = 0.0
+    for c in range(len(a)):
+        for i in range(0, a.shape[1], 2):
+            line = splat(0)
+            for j in range(0, a.shape[2], LANES):
+                line += maximum(load(a, (c, i, j)) - load(b, (c, i, j)), 0)
+            result += lane_sum(line)
+    return result
+
+
+@kernel
+def square_slopes(planes: ndarray, known: ndarray, out: ndarray) -> None:
+    """Half the sum of each pixel's squared steps to its four neighbours, where both are `known`; a mean over planes.
+
+    `planes` is (C, N, h, w), and the others are (N, h, w).
+    """
+    for k in range(len(out)):
+        for i in range(out.shape[1]):
+            for j in range(0, out.shape[2], LANES):
+                squares = splat(0)
+                for row, column in ((i - 1, j), (i + 1, j), (i, j - 1), (i, j + 1)):
+                    for c in range(len(planes)):
+                        step = load(planes, (c, k, row, column)) - load(planes, (c, k, i, j))
+                        squares += minimum(step * step, HUGE) * load(known, (k, row, column))
+                store(out, (k, i, j), squares * load(known, (k, i, j)) * (0.5 / len(planes)))

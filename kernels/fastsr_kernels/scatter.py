@@ -32,7 +32,7 @@ from fastsr_kernels.spline import confine, locate, split, tap_weights
 
 BATCH = 32  # visits that are placed, and then added: two short loops are quicker than one long chain of steps
 PLANES = 4  # whose taps fill a cell of one cache line
-STRIP = 64  # samples; a band is visited strip by strip, so that its cells stay in cache across frames
+STRIP = 16  # samples; a band is visited strip by strip, so that its cells stay in cache across frames
 
 
 @kernel

@@ -7,9 +7,23 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr_kernels.jit import helper, kernel, prange, total
-from fastsr_kernels.simd import LANES, LINE, lane_sum, load, load_stack, peek, poke, poke_stack, scratch, splat, store
+from fastsr_kernels.simd import (
+    LANES,
+    LINE,
+    lane_sum,
+    load,
+    load_stack,
+    peek,
+    poke,
+    poke_stack,
+    prefetch_stack,
+    scratch,
+    splat,
+    store,
+)
 
 OFFSETS = tuple((down, right) for down in range(3) for right in range(-2, 3) if (down, right) >= (0, 0))
+_AHEAD = 10 * LINE  # of the pixel in hand, where weights are prefetched
 
 
 @kernel
@@ -57,6 +71,8 @@ def _apply_line(
     dot, level, below, lower = splat(0), i % 3, (i + 1) % 3, (i + 2) % 3
     for j in range(0, out.shape[2], LANES):
         own, taken, to_below, to_lower = peek(owed, (c, 0, j)), splat(0), peek(owed, (c, 1, j)), splat(0)
+        if not j % LINE:
+            prefetch_stack(w, (0, at, j + _AHEAD), 13)
         for r in range(-2, 3):
             # Where these weights run over into another row, they meet the ring's zeros.
             x = peek(ring, (c, level, LINE + j - r))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from fastsr.model.filters import dilated, eroded, inpainted
+from fastsr.model.filters import dilated, eroded, inpainted, squared_slopes
 from fastsr_kernels import pixels
 from fastsr_kernels.jit import kernel
 from fastsr_kernels.simd import LANES, load_span, load_stack, store, store_stack
@@ -56,6 +56,23 @@ def test_extremes_count_valid_values_only(width):
     valid = planes[:, weights > 0]
     low, high = valid.min(), valid.max()
     assert pixels.extremes(planes, weights) == (low, high, (valid == low).sum(), (valid == high).sum(), valid.size)
+
+
+@pytest.mark.parametrize("width", WIDTHS)
+def test_the_excess_of_every_second_row(width):
+    a, b = random(2, 3, 5, width)
+    assert pixels.excess(a, b) == pytest.approx(np.maximum(a - b, 0)[:, ::2].sum(), rel=1e-5)
+
+
+@pytest.mark.parametrize("width", WIDTHS)
+def test_slopes_are_taken_between_known_pixels(width):
+    planes = random(3, 2, 5, width)
+    known = planes[0] > -1
+    planes[:, ~known] = np.nan
+    padded = np.pad(planes, [(0, 0), (0, 0), (1, 1), (1, 1)], constant_values=np.nan)
+    steps = [np.roll(padded, by, axis) - padded for by in (-1, 1) for axis in (2, 3)]
+    expected = np.nansum(np.square(steps), 0).mean(0)[:, 1:-1, 1:-1] / 2
+    np.testing.assert_allclose(squared_slopes(planes, known), expected, rtol=1e-5)
 
 
 def test_holes_are_filled_from_their_surroundings():

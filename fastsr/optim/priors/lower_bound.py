@@ -11,6 +11,7 @@ from numpy import ndarray
 from fastsr.model.burst import Burst, mixed
 from fastsr.model.filters import eroded, resample
 from fastsr.model.geometry import Grid, zooming
+from fastsr_kernels.pixels import excess
 
 _BLOCK, _REACH = 20, 4  # low-res pixels
 _NOISE_REACH = 4  # sigmas by which noise alone takes the least of a block under its median
@@ -30,9 +31,8 @@ class LowerBound:
         self._active = np.zeros(grid.shape, bool)
 
     def is_broken(self, image: ndarray) -> bool:
-        channels = self._channels(image)[:, ::2]
-        under = np.maximum(self._l[:, ::2] - channels, 0).sum()
-        return bool(under > _TOLERANCE * np.maximum(channels - self._ground[:, ::2], 0).sum())
+        channels = self._channels(image)
+        return excess(self._l, channels) > _TOLERANCE * excess(channels, self._ground)
 
     def project(self, image: ndarray) -> ndarray:
         """With what the rounds have left under the bound cut off."""

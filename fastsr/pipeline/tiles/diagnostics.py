@@ -44,8 +44,8 @@ class Diagnostics:
             tile,
             burst.origins,
             burst.warp if step == 1 else Warp(burst.warp.maps),
-            np.minimum(255.5 * inliers, 255).astype(np.uint8),
-            np.array([weights.sum((1, 2)), np.count_nonzero(own, (1, 2))]),
+            np.clip(255.5 * inliers, 0, 255).astype(np.uint8),
+            np.array([np.einsum("nij->n", weights), [np.count_nonzero(each) for each in own > 0]]),
             0 if solution.fallback is None else float(tile.cropped(solution.fallback[None]).sum()),
             solution.changes,
         )
