@@ -59,7 +59,10 @@ class Reweighting:
         unseen, before = predicted[:, self._spare], self._weights.kept
         self._weights = weigh_against_estimate(burst, predicted, self._noise, n)
         # The fourth root of the reference's weights lasts: an estimate confirms its own ghosts.
-        weights = self._weights.precisions * self._unit * np.sqrt(np.sqrt(self._first.inliers))
+        weights = self._weights.precisions * np.sqrt(np.sqrt(self._first.inliers))
+        # A frame that is often seen to err also errs where that does not show.
+        shares = self._weights.inliers.sum((1, 2)) / np.maximum(np.count_nonzero(burst.weights, (1, 2)), 1)
+        weights *= self._unit * shares[:, None, None].astype(np.float32)
         data = self._data_term(operator, burst, weights, n, before)
         if self._spare and n + 1 == self._rounds:
             self._failures += self._failure(burst.only(self._spare), unseen, self._enlarged[:, 1:])

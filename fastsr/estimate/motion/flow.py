@@ -40,7 +40,7 @@ class _Tuning:
 
 
 # A frame is aliased, so flow measured against it is kept smooth. Against the estimate it can follow detail.
-_AGAINST_FRAME = _Tuning(noise=0.22, slack=0.06, smoothness=12.0, epsilon=0.03, warps=3, sweeps=8, uncertainty=0.1)
+_AGAINST_FRAME = _Tuning(noise=0.22, slack=0.06, smoothness=12.0, epsilon=0.05, warps=3, sweeps=16, uncertainty=0.07)
 _AGAINST_ESTIMATE = _Tuning(noise=0.8, slack=0.1, smoothness=2.2, epsilon=0.012, warps=1, sweeps=20, uncertainty=0.04)
 
 
