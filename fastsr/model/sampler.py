@@ -31,8 +31,9 @@ class Sampler:
     def adjoint(self, values: ndarray, weights: ndarray = NO_WEIGHTS) -> ndarray:
         """S' W values: (C, N, h, w) to (C, H, W)."""
         out = aligned((len(values), *self.grid_shape))
-        for c in range(0, len(values), scatter.PLANES):
-            self._scatter(values[c : c + scatter.PLANES], weights, out[c : c + scatter.PLANES])
+        step = scatter.PLANES if len(values) > 2 else 1  # two planes would leave their cells half empty
+        for c in range(0, len(values), step):
+            self._scatter(values[c : c + step], weights, out[c : c + step])
         return out
 
     def normal_stencil(self, weights: ndarray) -> ndarray:

@@ -10,19 +10,22 @@ from fastsr_kernels.jit import helper, kernel, prange, total
 from fastsr_kernels.simd import (
     LANES,
     LINE,
+    bundle,
     lane_sum,
-    load,
+    load_span,
     load_stack,
-    peek,
+    peek_span,
     poke,
     poke_stack,
     prefetch_stack,
     scratch,
     splat,
     store,
+    unbundle,
 )
 
 OFFSETS = tuple((down, right) for down in range(3) for right in range(-2, 3) if (down, right) >= (0, 0))
+_STEP = 2 * LANES
 _AHEAD = 10 * LINE  # of the pixel in hand, where weights are prefetched
 
 
@@ -46,17 +49,17 @@ def _apply_band(
     `ring` holds three rows of the images between zeros, and `owed` the next two rows' dues.
     """
     channels, height, width = images.shape
-    pitch = (width // LINE + 3) * LINE
+    pitch = ((width + _STEP) // LINE + 3) * LINE
     ring, owed, last = scratch((channels, 3, pitch)), scratch((channels, 2, pitch)), scratch((len(stencil), 1, pitch))
     for i in range(max(top - 2, 0) - 2, bottom):
         weights, at = stencil, i
-        if (height - 1 - i) * width < LINE + 2:  # a vector that overruns this row might leave the stencil
+        if (height - 1 - i) * width < _STEP + 2:  # a vector that overruns this row might leave the stencil
             weights, at = last, 0
             for j in range(0, width, LANES):
                 poke_stack(last, (0, 0, j), load_stack(stencil, (0, i, j), 13))
         for c in range(channels):
-            for j in range(0, width, LANES):
-                poke(ring, (c, (i + 2) % 3, LINE + j), load(images, (c, i + 2, j)))
+            for j in range(0, width, _STEP):
+                poke(ring, (c, (i + 2) % 3, LINE + j), load_span(images, (c, i + 2, j), 2))
             if i >= max(top - 2, 0):
                 dot = _apply_line(weights, at, factors[c], ring, add, out, owed, c, i, i if i >= top else -1)
                 if i >= top:
@@ -68,24 +71,30 @@ def _apply_line(
     w: ndarray, at: int, factor: float, ring: ndarray, add: bool, out: ndarray, owed: ndarray, c: int, i: int, row: int
 ) -> float:
     """Row `i`, whose weights are row `at`, written to `row`: the two rows before a band only give."""
-    dot, level, below, lower = splat(0), i % 3, (i + 1) % 3, (i + 2) % 3
-    for j in range(0, out.shape[2], LANES):
-        own, taken, to_below, to_lower = peek(owed, (c, 0, j)), splat(0), peek(owed, (c, 1, j)), splat(0)
-        if not j % LINE:
-            prefetch_stack(w, (0, at, j + _AHEAD), 13)
+    dot, level, below, lower = bundle((0, 0)), i % 3, (i + 1) % 3, (i + 2) % 3
+    for j in range(0, out.shape[2], _STEP):
+        own, taken, to_below, to_lower = (
+            peek_span(owed, (c, 0, j), 2),
+            splat(0),
+            peek_span(owed, (c, 1, j), 2),
+            splat(0),
+        )
+        for n in range(0, _STEP, LINE):
+            prefetch_stack(w, (0, at, j + n + _AHEAD), 13)
         for r in range(-2, 3):
             # Where these weights run over into another row, they meet the ring's zeros.
-            x = peek(ring, (c, level, LINE + j - r))
-            to_below += peek(w, (5 + r, at, j - r)) * x
-            to_lower += peek(w, (10 + r, at, j - r)) * x
-            own += peek(w, (abs(r), at, j - max(r, 0))) * x
-            taken += peek(w, (5 + r, at, j)) * peek(ring, (c, below, LINE + j + r))
-            own += peek(w, (10 + r, at, j)) * peek(ring, (c, lower, LINE + j + r))
+            x = peek_span(ring, (c, level, LINE + j - r), 2)
+            to_below += peek_span(w, (5 + r, at, j - r), 2) * x
+            to_lower += peek_span(w, (10 + r, at, j - r), 2) * x
+            own += peek_span(w, (abs(r), at, j - max(r, 0)), 2) * x
+            taken += peek_span(w, (5 + r, at, j), 2) * peek_span(ring, (c, below, LINE + j + r), 2)
+            own += peek_span(w, (10 + r, at, j), 2) * peek_span(ring, (c, lower, LINE + j + r), 2)
         poke(owed, (c, 0, j), to_below)
         poke(owed, (c, 1, j), to_lower)
         result = factor * (own + taken)
         if add:
-            result += load(out, (c, row, j))
+            result += load_span(out, (c, row, j), 2)
         store(out, (c, row, j), result)
-        dot += result * peek(ring, (c, level, LINE + j))
-    return lane_sum(dot)
+        dot += result * peek_span(ring, (c, level, LINE + j), 2)
+    first, second = unbundle(dot)
+    return lane_sum(first + second)
