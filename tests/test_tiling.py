@@ -59,7 +59,7 @@ def interrupt_at(count):
 @pytest.mark.parametrize("shape", [(1, 1), (576, 577), (5, 40_001), (1153, 2000)])
 def test_tiles_cover_the_output_once_and_are_its_chunks(shape):
     lattice, covered = tiling_of((2, *shape)), np.zeros(shape, np.uint8)
-    tiles = lattice.tiles(SimpleNamespace(blur=Blur.steady([np.ones((1, 1))])))
+    tiles = lattice.tiles(SimpleNamespace(motion=SimpleNamespace(flow=None), blur=Blur.steady([np.ones((1, 1))])))
     for tile in tiles:
         covered[tile.slices()] += 1
         assert tile.top % lattice.chunk[0] == tile.left % lattice.chunk[1] == 0
