@@ -11,6 +11,7 @@ from fastsr.model.enlargement import Enlargement
 from fastsr.model.linear_light import as_if_blurred_after_the_curve
 from fastsr.model.noise import Noise
 from fastsr.model.operator import Operator
+from fastsr.optim.censoring import imputed
 from fastsr.optim.data_term import DataTerm, predict
 from fastsr.optim.fallback import blended, failure
 from fastsr.optim.reconstruct import Reconstruction
@@ -43,8 +44,10 @@ class Reweighting:
 
     def update(self, data: DataTerm, image: ndarray, n: int) -> DataTerm:
         scene, renews = self._problem.scene, n < self._rounds
-        if not n or not (renews or scene.transfer or (self._problem.burst.censored and n % 2 == 0)):
+        if not n:
             return data
+        if not (renews or scene.transfer):
+            return imputed(data, self._problem.burst, image) if self._problem.burst.censored and n % 2 == 0 else data
         if renews:
             self._problem = self._problem.refine_flow(image)
         burst, operator = self._problem.burst, self._problem.operator

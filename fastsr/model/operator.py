@@ -1,7 +1,8 @@
 """A = S B for a whole burst: the one operator behind every method."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy import ndarray
@@ -58,6 +59,17 @@ class Operator:
                     else ShakenSampler(*layout, blur.paths[alike], blend_of(blur.regions, grid))
                 )
                 self.groups.append(Group(frames, convolution, sampler))
+
+    def through(self, flow: ndarray) -> "Operator":
+        """With the same maps and blurs, to frames of the shape of another `flow`. No frame may be shaken."""
+        other = copy(self)
+        other.frame_shape, other.groups = (flow.shape[2], flow.shape[3]), []
+        for group in self.groups:
+            own = group.sampler
+            assert isinstance(own, Sampler)
+            sampler = Sampler(own.maps, flow[group.frames], other.frame_shape, self.grid.shape, own.border)
+            other.groups.append(replace(group, sampler=sampler))
+        return other
 
     def templates(self, images: ndarray) -> Iterator[tuple[ndarray | slice, ndarray, Sampler]]:
         """Sets of frames, each with the images as those frames blur them and the sampler that reads them."""
