@@ -32,7 +32,6 @@ _WIDEST_RATIO = 3  # of the whole error to the sensor's, which bounds the weight
 _COARSE, _MOST_JITTER = 0.12, 0.15  # low-res pixels: from here errors are large enough to pass for edges; and a cap
 _THIN, _THIN_WEIGHT = 0.4, 0.002  # share of the mean coverage under which the prior was not fitted, and T's rise there
 _INNER_STEPS = 10  # that stand in for exact ones where blurs differ; aliasing needs more exact ones at larger scales
-_ROUGH_ROUNDS = 2
 _BOUND_ROUNDS = 10  # more, at most, while the lower bound is broken
 
 
@@ -57,7 +56,7 @@ class Auto:
         bound, image = LowerBound(problem.burst, grid, noise.sigma * noise.dim**0.5), reweighting.start.average()
 
         def majoriser(data: DataTerm, image: ndarray, n: int) -> Quadratic:
-            stencil = prior.stencil(image, n, data.coverage, rough=n < _ROUGH_ROUNDS)
+            stencil = prior.stencil(image, n, data.coverage)
             add_tikhonov(data.coverage, _THIN * noise.dim * scene.density, _THIN_WEIGHT * noise.dim, repeated, stencil)
             rhs = bound.penalise(image, scene.density, stencil, factors) if n else None
             preconditioner = partial(prior.preconditioner, stencil, round=n, coverage=data.coverage)

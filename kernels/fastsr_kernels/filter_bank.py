@@ -59,14 +59,13 @@ def build_stencil(
     hidden: ndarray,  # (18, 16): from 1, the coverage, the wide and the near energies
     weights: ndarray,  # (25, 8): from 1, the near energies and the hidden units, to log weights
     couplings: ndarray,  # (25, 8): from weights to PAIRS
-    shared: bool,  # whether each even row takes the weights of the row above it
     bands: int,  # of rows
     out: ndarray,  # (13, H, W)
 ) -> None:
     height = len(coverage)
     for band in prange(bands):
         top, bottom = np.int64(band) * height // bands, (np.int64(band) + 1) * height // bands
-        _build_band(image, coverage, analysis, floors, hidden, weights, couplings, shared, top, bottom, out)
+        _build_band(image, coverage, analysis, floors, hidden, weights, couplings, top, bottom, out)
 
 
 @helper
@@ -78,7 +77,6 @@ def _build_band(
     hidden: ndarray,
     weights: ndarray,
     couplings: ndarray,
-    shared: bool,
     top: int,
     bottom: int,
     out: ndarray,
@@ -86,12 +84,12 @@ def _build_band(
     height, width = coverage.shape
     # Rings of rows, between zeros: row i is at i modulo the ring's length. An odd pitch spreads planes over the cache.
     pitch = ((width + 4 * LANES) // LINE + 3 | 1) * LINE
-    energies, near, pairs = scratch((8, 3, pitch)), scratch((8, 5, pitch)), scratch((len(PAIRS), 4, pitch))
+    energies, near, pairs = scratch((8, 3, pitch)), scratch((8, 5, pitch)), scratch((len(PAIRS), 3, pitch))
     wide, line, units = scratch((8, 1, pitch)), scratch((pitch,)), scratch((_UNITS, _SPAN))
-    for i in range(top - 9, bottom):
+    for i in range(top - 8, bottom):
         _measure(image, analysis, i + 4, energies)
         _pool(energies, i + 3, 1, 2.0, (0 <= i + 3 < height) / 16, width, line, near, (i + 3) % 5)
-        if i >= top - 3 and _lender(i + 1, height, shared) == i + 1:
+        if i >= top - 2:
             _pool(near, i + 1, 2, 1.0, 1 / 9, width, line, wide, 0)
             for j in range(0, width, _SPAN):
                 for n in range(0, _SPAN, LINE):
@@ -101,9 +99,9 @@ def _build_band(
                 for n in range(0, _SPAN, LANES):
                     penalties = peek_stack(units, (_WEIGHTS, n), 8) * _fits(coverage, i + 1, j + n)
                     for k in range(len(PAIRS)):
-                        poke(pairs, (k, (i + 1) % 4, LINE + j + n), _dot(couplings, k, unbundle(penalties)))
+                        poke(pairs, (k, (i + 1) % 3, LINE + j + n), _dot(couplings, k, unbundle(penalties)))
         if i >= top:
-            _gather(pairs, i, shared, out)
+            _gather(pairs, i, out)
 
 
 @helper
@@ -184,15 +182,8 @@ def _layer(matrix: ndarray, k: int, units: ndarray, first: int) -> Vector:
 
 
 @helper
-def _lender(i: int, height: int, shared: bool) -> int:
-    """The row whose weights row `i` takes. The last has none."""
-    return i - (shared and i % 2 == 0 and i < height - 1)
-
-
-@helper
-def _gather(pairs: ndarray, i: int, shared: bool, out: ndarray) -> None:
-    height = out.shape[1]
-    rows = _lender(i - 1, height, shared) % 4, _lender(i, height, shared) % 4, _lender(i + 1, height, shared) % 4
+def _gather(pairs: ndarray, i: int, out: ndarray) -> None:
+    rows = (i - 1) % 3, i % 3, (i + 1) % 3
     for t in range(len(out)):
         for j in range(0, out.shape[2], 4 * LANES):
             total = splat(0)

@@ -32,7 +32,7 @@ def matrix(stencil):
     return (upper + sparse.triu(upper, 1).T).tocsr()
 
 
-def naive_penalty(prior, image, stage, coverage, x, rough):
+def naive_penalty(prior, image, stage, coverage, x):
     fitted = prior._fitted(stage)
     analysis, filters = ((fitted[name].reshape(2, 4, 4) @ BASIS).reshape(8, 3, 3) for name in ("analysis", "filters"))
     inside = np.pad(np.ones(np.array(x.shape) - 2), 1)
@@ -42,30 +42,26 @@ def naive_penalty(prior, image, stage, coverage, x, rough):
     near, wide = (np.log2(each + np.exp2(fitted["floors"])[:, None, None]) for each in (near, wide))
     one, seen = np.ones_like(x), np.log2(coverage / prior.density + COVERAGE_FLOOR)
     units = np.maximum(np.tensordot(fitted["hidden"], [one, seen, *wide, *near], 1), 0)
-    weights = np.exp2(np.tensordot(fitted["weights"], [one, *near, *units], 1).clip(*LOG_WEIGHT_RANGE))
-    if rough:
-        weights[:, 2::2] = weights[:, 1:-1:2]
-    return np.sum(inside * weights * np.square([ndimage.correlate(x, f) for f in filters]))
+    weights = np.exp2(np.tensordot(fitted["weights"], [one, *near, *units], 1).clip(*LOG_WEIGHT_RANGE)) * inside
+    return np.sum(weights * np.square([ndimage.correlate(x, f) for f in filters]))
 
 
-@pytest.mark.parametrize("rough", [False, True])
 @pytest.mark.parametrize("stage", range(len(PRIOR.steps)))
 @pytest.mark.parametrize("shape", [(37, 45, 1), (530, 16, 3)])
-def test_the_stencil_is_the_weighted_sum_of_squared_responses(stage, shape, rough):
+def test_the_stencil_is_the_weighted_sum_of_squared_responses(stage, shape):
     image, rng = shapes(*shape), np.random.default_rng(1)
     coverage = even(image) * rng.random(image.shape[1:], np.float32)
-    form = matrix(PRIOR.stencil(image, stage, coverage, rough))
+    form = matrix(PRIOR.stencil(image, stage, coverage))
     for x in (image[0].astype(float), rng.normal(size=coverage.shape)):
-        expected = naive_penalty(PRIOR, image, stage, coverage, x, rough)
+        expected = naive_penalty(PRIOR, image, stage, coverage, x)
         assert x.ravel() @ form @ x.ravel() == pytest.approx(expected, rel=0.03)
 
 
-@pytest.mark.parametrize("rough", [False, True])
-def test_the_bands_of_many_threads_join_up(monkeypatch, rough):
+def test_the_bands_of_many_threads_join_up(monkeypatch):
     image = shapes()
-    expected = PRIOR.stencil(image, 0, even(image), rough)
+    expected = PRIOR.stencil(image, 0, even(image))
     monkeypatch.setattr("fastsr.optim.priors.filter_bank.sharers", lambda: 64)
-    np.testing.assert_array_equal(PRIOR.stencil(image, 0, even(image), rough), expected)
+    np.testing.assert_array_equal(PRIOR.stencil(image, 0, even(image)), expected)
 
 
 @pytest.mark.parametrize("contrast", [0, 1, 1e4])

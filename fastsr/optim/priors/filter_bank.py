@@ -39,13 +39,10 @@ class FilterBank:
         """The CG steps of each round. More are safe, and gain a little."""
         return tuple(round(count * min(max(self.blur, 1), 1.6)) for count in STEPS)
 
-    def stencil(self, image: ndarray, round: int, coverage: ndarray, rough: bool = False) -> ndarray:
-        """The prior's (13, H, W) quadratic form around the (C, H, W) `image`; `coverage` is A' W A 1.
-
-        A `rough` one shares its weights between pairs of rows, which is quicker, and will do for the early rounds.
-        """
+    def stencil(self, image: ndarray, round: int, coverage: ndarray) -> ndarray:
+        """The prior's (13, H, W) quadratic form around the (C, H, W) `image`; `coverage` is A' W A 1."""
         out = aligned((13, *coverage.shape))
-        build_stencil(image, coverage, *_network(self, min(round, len(STEPS) - 1)), rough, sharers(), out)
+        build_stencil(image, coverage, *_network(self, min(round, len(STEPS) - 1)), sharers(), out)
         return out
 
     def preconditioner(self, stencil: ndarray, factors: ndarray, round: int, coverage: ndarray) -> Symmetric:
