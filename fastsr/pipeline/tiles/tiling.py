@@ -33,7 +33,10 @@ class Tile:
         """With its halo, and the margin that the blur needs."""
         above, left, below, right = self.halo
         with_halo = self.grid(scene).window(-above, -left, self.height + above + below, self.width + left + right)
-        return with_halo.padded(scene.blur.margin).in_whole_vectors()
+        grid = with_halo.padded(scene.blur.margin).in_whole_vectors()
+        # Planes that start in the same sets of the cache would make a stencil a third slower.
+        height, width = grid.shape
+        return grid.window(0, 0, height + (height * width % (32 * LINE) == 0), width)
 
     def cropped(self, planes: ndarray) -> ndarray:
         """Its own part of (C, H, W) planes on the solved grid."""
