@@ -37,7 +37,9 @@ class Console:
 
     def say(self, lines: Iterable[tuple[str, str | None]]) -> None:
         if not self.as_json and not self.quiet:
-            summary = "\n".join(f"{label:<8}{printable(text)}" for label, text in lines if text)
+            shown = [(label, text) for label, text in lines if text]
+            width = max([7, *(len(label) for label, _ in shown)])
+            summary = "\n".join(f"{label:<{width}} {printable(text)}" for label, text in shown)
             encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
             click.echo(summary.encode(encoding, "backslashreplace").decode(encoding))
 

@@ -66,9 +66,8 @@ def test_a_report_without_an_output_file_hashes_the_pixels(burst, tmp_path):
 
 def test_error_bars_and_aligned_frames_keep_their_place(run, burst):
     fits.writeto("cube.fits", burst.frames, fits.Header({"CRPIX1": 10.5, "CDELT1": 2.0, "BUNIT": "adu"}))
-    assert (
-        run("image cube.fits -o out.fits --method fuse --coverage c.fits --uncertainty u.fits --aligned a").status == 0
-    )
+    outcome = run("image cube.fits -o out.fits --method fuse --coverage c.fits --uncertainty u.fits --aligned a")
+    assert "\nuncertainty u.fits\n" in outcome.out
     result = fastsr.super_resolve("cube.fits", method="fuse")
     for name, expected in (("c.fits", result.coverage), ("u.fits", result.uncertainty)):
         np.testing.assert_array_equal(fastsr.io.open_frames(name).read(0)[..., 0], expected)
