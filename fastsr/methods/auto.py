@@ -65,7 +65,8 @@ class Auto:
 
         def steps() -> Iterator[int]:
             yield from (math.ceil(effort * count) for count in prior.steps)
-            for _ in range(_BOUND_ROUNDS):
+            # A smeared reference hides the scene's valleys, so its bound is often broken, and each round is dear.
+            for _ in range(0 if scene.blur.varies else _BOUND_ROUNDS):
                 if not bound.is_broken(image):
                     return
                 yield prior.steps[-1]

@@ -34,7 +34,9 @@ class Reweighting:
             self._problem, self._rounds, self.start = problem, 0, problem.data_term()
             return
         self._noise, self._unit, self._enlargement = noise, np.float32(unit), Enlargement(burst, grid)
-        self._spare = [reference + (2 if reference < 2 else -2)] * (len(burst.weights) >= _SPARE_FROM)
+        self._falls_back = not problem.scene.blur.shaken[reference]  # a smeared enlargement is no safer
+        has_spare = self._falls_back and len(burst.weights) >= _SPARE_FROM
+        self._spare = [reference + (2 if reference < 2 else -2)] * has_spare
         views = self._enlargement.views()
         self._enlarged = views[:, [reference, *self._spare]]
         burst, self._first = weigh_against_reference(burst.imputed(views), views, noise, problem.scene.blur, grid.scale)
@@ -60,7 +62,7 @@ class Reweighting:
 
         predicted[:, predicted[0] == 0] = np.nan
         unseen, before = predicted[:, self._spare], self._weights.kept
-        self._weights = weigh_against_estimate(burst, predicted, self._noise, n)
+        self._weights = weigh_against_estimate(burst, predicted, self._noise, scene.blur, n)
         # The fourth root of the reference's weights lasts: an estimate confirms its own ghosts.
         weights = self._weights.precisions * np.sqrt(np.sqrt(self._first.inliers))
         # A frame that is often seen to err also errs where that does not show.
@@ -75,11 +77,13 @@ class Reweighting:
         """With the enlargement wherever the estimate failed."""
         if self._problem.assembled:
             return fit
+        fit = replace(fit, inliers=self._weights.inliers)
+        if not self._falls_back:
+            return fit
         own, grid = fit.data.burst.only([fit.data.burst.reference]), self._problem.grid
         operator = Operator(own.warp, own.frame_shape, grid, self._problem.scene.blur[[fit.data.burst.reference]])
         predicted = predict(operator, own, fit.image)
         predicted[:, predicted[0] == 0] = np.nan
-        fit = replace(fit, inliers=self._weights.inliers)
         if failures := self._failures + self._failure(own, predicted, self._enlarged[:, :1]):
             image, shares = blended(fit.image, self._enlargement.image(), np.max(failures, 0))
             return replace(fit, image=image, fallback=shares)

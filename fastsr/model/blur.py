@@ -18,7 +18,7 @@ _EVERYWHERE = Grid((0, 0), (1, 1), (1, 1))
 
 @dataclass(frozen=True)
 class Blur:
-    """Frame k is convolved with `psfs[k]`, and then with its shake: in region m, `paths[k, m]` spread by `basis`."""
+    """Frame k is convolved with `psfs[k]`, and then with its shake: in region m, `paths[k, m]` blurred by `basis`."""
 
     psfs: tuple[ndarray, ...]  # frames that share one hold the same array, and share its cost
     paths: ndarray  # (N, M, k, k), with few taps in use; deltas for a steady frame
@@ -35,6 +35,8 @@ class Blur:
 
     def over(self, grid: Grid) -> "Blur":
         """With one path for each frame: its mean over `grid`."""
+        if not self.is_regional:
+            return self
         return Blur(self.psfs, np.einsum("m,nmij->nij", self._shares(grid), self.paths)[:, None], self.basis)
 
     @cached_property
@@ -89,17 +91,19 @@ class Blur:
 
     def power(self, grid: Grid, weights: ndarray, period: Shape) -> ndarray:
         """The half spectrum, at this `period`, of the blurs' squared response: a mean over `grid` and the frames."""
-        shares, side = self._shares(grid), fft.next_fast_len(2 * max(map(max, map(np.shape, self.whole))), real=True)
-        shape, near = (side, side), np.flatnonzero(shares)
-        dense = {id(psf): psf for psf in self.dense}
-        powers = {key: np.abs(fft.rfft2(psf.astype(np.float32), shape)) ** 2 for key, psf in dense.items()}
-        power = sum(
-            weight * powers[id(psf)] * np.tensordot(shares[near], np.abs(fft.rfft2(paths[near], shape)) ** 2, 1)
-            for psf, paths, weight in zip(self.dense, resized(self.paths, reach(self.paths)), weights, strict=True)
-        )
-        lags, taps = np.arange(side) - side // 2, np.zeros(period, np.float32)
-        np.add.at(taps, (lags[:, None] % period[0], lags % period[1]), fft.fftshift(fft.irfft2(power, shape)))
-        return np.abs(fft.rfft2(taps)) / np.float32(weights.sum() + 1e-20)
+        power = np.tensordot(np.outer(weights / (weights.sum() + 1e-20), self._shares(grid)), self._powers, 2)
+        side, taps = len(power), np.zeros(period, np.float32)
+        lags = np.arange(side) - side // 2
+        np.add.at(taps, (lags[:, None] % period[0], lags % period[1]), fft.fftshift(fft.irfft2(power, (side, side))))
+        return np.abs(fft.rfft2(taps))
+
+    @cached_property
+    def _powers(self) -> ndarray:
+        """(N, M, side, side // 2 + 1), at a period that holds each autocorrelation."""
+        paths = resized(self.paths, reach(self.paths))
+        shape = (fft.next_fast_len(2 * (paths.shape[2] + max(max(psf.shape) for psf in self.dense)), real=True),) * 2
+        dense = np.array([fft.rfft2(psf.astype(np.float32), shape) for psf in self.dense])
+        return np.abs(dense[:, None] * fft.rfft2(paths.astype(np.float32), shape)) ** 2
 
     def _shares(self, grid: Grid) -> ndarray:
         down, across = blend_of(self.regions, grid)

@@ -39,6 +39,7 @@ class Tolerance(NamedTuple):
 _OF_REFERENCE = Tolerance(raw=0.0, smooth=7.0, noise=2.5, detail=2.0, slope=0.01, give=1.0, knee=3.0)
 _OF_ESTIMATE = Tolerance(raw=1.0, smooth=2.0, noise=0.8, detail=0.12, slope=0.0, give=0.7, knee=30.0)
 _RARE, _LENIENCE = 0.02, 2.0  # a share of outliers; and what is added to `noise` and `detail` where there are none
+_KERNEL_ERROR = 30.0  # added to `noise` under shake, or the sharpest frames are rejected for their detail
 _WIDEST = 9  # times sigma², that e may be: the prior would shrink a star whose samples all weigh next to nothing
 _OCCLUDED = 8  # times the lighting's rms, past which a change is something in the way
 _LEAK = 0.03  # of a residual's local variance, that shows in its local mean
@@ -57,7 +58,7 @@ def weigh_against_reference(
 
     Frames that differ in blur first get one another's.
     """
-    compared, tolerance = burst, _lenient(_OF_REFERENCE, noise)
+    compared, tolerance = burst, _lenient(_OF_REFERENCE, noise, blur)
     if blur.varies:
         compared, views = cross_blurred(burst, views, blur, scale)
     if noise.lighting:
@@ -68,16 +69,18 @@ def weigh_against_reference(
     return burst, _weighed(compared, views, noise, tolerance)
 
 
-def weigh_against_estimate(burst: Burst, predicted: ndarray, noise: Noise, rounds: int) -> Weights:
+def weigh_against_estimate(burst: Burst, predicted: ndarray, noise: Noise, blur: Blur, rounds: int) -> Weights:
     """By what the estimate predicts. Its error in detail falls with each of its `rounds`."""
-    tolerance = _lenient(_OF_ESTIMATE, noise)
+    tolerance = _lenient(_OF_ESTIMATE, noise, blur)
     return _weighed(burst, predicted, noise, tolerance._replace(detail=tolerance.detail / 3 ** (rounds - 1)))
 
 
-def _lenient(tolerance: Tolerance, noise: Noise) -> Tolerance:
+def _lenient(tolerance: Tolerance, noise: Noise, blur: Blur) -> Tolerance:
     """Where outliers are rare, a misfit is more likely the prediction's own."""
     more = _LENIENCE * math.exp(-noise.outliers / _RARE)
-    return tolerance._replace(noise=tolerance.noise + more, detail=tolerance.detail + more)
+    return tolerance._replace(
+        noise=tolerance.noise + more + _KERNEL_ERROR * bool(blur.shaken.any()), detail=tolerance.detail + more
+    )
 
 
 def _lighting(burst: Burst, predicted: ndarray, noise: Noise) -> ndarray:

@@ -99,6 +99,38 @@ def test_a_large_view_is_measured_on_windows():
     assert gain(result.image, made) > 8
 
 
+def test_a_path_of_sixty_pixels_is_undone_among_saturated_lights():
+    scene = 0.8 * photograph()[:330, :330, 1]
+    scene[40::70, 50::80] = 20000
+    made = fastsr.simulate(scene, 1, 6, shake=60, noise=2, margin=16)
+    frames, truth = np.uint8(made.frames.clip(0, 255)), made.truth.clip(0, 255)
+    result = fastsr.super_resolve(frames, 1)
+    assert likeness(result.kernels, made.kernels).mean() > 0.7
+    assert psnr(result.image, truth) > psnr(frames[made.reference], truth) + 4
+
+
+def test_paths_may_change_across_the_view():
+    left, right = (
+        fastsr.simulate(photograph()[:170, :340, 1], 1, 6, shake=10, shift=0, margin=10, seed=seed) for seed in (0, 1)
+    )
+    share = np.linspace(-1, 2, 320).clip(0, 1)
+    result = fastsr.super_resolve(noisy((1 - share) * left.frames + share * right.frames, 2), 1)
+    for paths, made in zip(result.scene.blur.paths.swapaxes(0, 1), (left, right), strict=True):
+        assert likeness(paths, made.kernels).mean() > 0.85
+    assert gain(result.image, left) > 8
+
+
+def test_shake_in_a_dim_scene_does_not_pass_for_noise():
+    made = shaky(1, 8, 256, shake=20, noise=30)
+    assert likeness(fastsr.super_resolve(made.frames, 1).kernels, made.kernels).mean() > 0.7
+
+
+@pytest.mark.parametrize("srgb", [False, True])
+def test_shaken_frames_show_their_transfer_curve(srgb):
+    made = shaky(1, 6, 200, shake=10, srgb=srgb)
+    assert bool(fastsr.super_resolve(made.frames, 1).scene.transfer) == srgb
+
+
 def test_local_motion_is_still_followed_and_blur_does_not_pass_for_it():
     assert solved(turbulence=0.5)[1].motion.ndim == 4
     assert solved(1, 8, shake=14)[1].motion.ndim == 3
@@ -118,6 +150,9 @@ LOOKALIKES = {
     "uneven noise": lambda: noisy(burst().frames, np.array([0, 25, 0, 12, 25, 0, 0, 6])[:, None, None]),
     "uneven jpeg": lambda: np.array([*map(compressed, burst().frames, (95, 40, 60, 95, 30, 80, 95, 50))]),
     "brackets": lambda: (burst().frames * np.geomspace(0.3, 2, 8)[:, None, None]).clip(0, 255).astype(np.uint8),
+    "parallax": lambda: np.array(
+        [np.hstack([f[:, :30], np.roll(f, k - 4, 0)[:, 30:]]) for k, f in enumerate(burst().frames)]
+    ),
     "soft lens": lambda: ndimage.gaussian_filter(burst().frames, 1.5, axes=(1, 2)),
 }
 
@@ -146,6 +181,22 @@ def test_the_factored_operator_is_the_whole_one_and_has_its_transpose(clamp):
         < 0.3
     )
     assert np.vdot(factored.forward(image), frames) == pytest.approx(np.vdot(image, factored.adjoint(frames)), rel=1e-4)
+
+
+def test_regions_blend_their_kernels_and_have_their_transpose():
+    rng, kernels = np.random.default_rng(0), shaky().kernels[:8]
+    layout = Warp(shifting(rng.uniform(-2, 2, (2, 2)))), (90, 150), Grid((0, 0), (1, 1), (90, 150)).padded(16)
+    psfs, paths = (np.ones((1, 1)),) * 2, kernels.reshape(2, 4, *kernels.shape[1:])
+    regional = Operator(*layout, Blur(psfs, paths, regions=Grid((0, 0), (1 / 45, 1 / 75), (2, 2))))
+    image, frames = rng.random((2, 122, 182), np.float32), rng.random((2, 2, 90, 150), np.float32)
+    seen, uniform = (
+        regional.forward(image),
+        [Operator(*layout, Blur(psfs, paths[:, [m]])).forward(image) for m in range(4)],
+    )
+    np.testing.assert_allclose(seen[..., :30, :55], uniform[0][..., :30, :55], atol=1e-5)
+    np.testing.assert_allclose(seen[..., 60:, :55], uniform[2][..., 60:, :55], atol=1e-5)
+    np.testing.assert_allclose(regional.forward(np.ones_like(image)), 1, atol=1e-4)
+    assert np.vdot(seen, frames) == pytest.approx(np.vdot(image, regional.adjoint(frames)), rel=1e-4)
 
 
 def test_the_kernel_solver_agrees_with_scipy():

@@ -33,7 +33,7 @@ def with_blind_paths(scene: Scene, credence: ndarray) -> Scene:
     request, scale, regions = scene.request, scene.request.grid.scale, regions_of(scene)
     windows = [_registered(scene, window) for window in blind_windows(regions)]
     values, known = (np.stack(each, 1) for each in zip(*windows, strict=True))
-    fit, paths = _shared_paths(values, known, scene.reference, max(min(values.shape[2:]) // 7, _RADIUS))
+    fit, paths = _shared_paths(values, known, scene.reference, max(min(values.shape[2:]) // 5, _RADIUS))
     if shrunk(paths, (1, 1), credence).max((2, 3)).min() == 1:
         return scene
     paths = shrunk(fit.refined(_enlarged(paths, scale).repeat(len(windows), 1), scale, _LAST_ROUNDS), scale, credence)

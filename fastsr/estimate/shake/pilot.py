@@ -53,19 +53,14 @@ class ShakenPilot(Pilot):
 def solve_shaken_pilot(
     scene: Scene, window: Grid, margin: int, start: ndarray | None = None, last: bool = False
 ) -> ShakenPilot:
+    """Minimises |A x - y|² + weight * |gradient x|², from `start` if given. The `last` is for measuring the optics."""
     data, energy = luma_data_term(scene, window.padded(margin), scene.blur), scene.colour.energies[0]
     weight = min((_FOR_OPTICS if last else _FOR_KERNELS) * (scene.noise.sigma * window.zoom) ** 2 / energy, 10) + 1e-4
     prior = Quadratic(np.full(1, weight), preconditioner=inverse_filter(data, scene.density))
     steps, image = (_COLD_STEPS, None) if start is None else (_WARM_STEPS, start.copy())
     image = reconstruct(data, prior, [steps], image=image).image
-    pilot = ShakenPilot(window, data, prior, image, scene.psf, refined_warp(scene, data, image))
-    return in_linear_light(scene, pilot, scene.transfer) if scene.transfer else pilot
-
-
-def in_linear_light(scene: Scene, pilot: ShakenPilot, transfer: Transfer) -> ShakenPilot:
-    """Solved on, for frames that were smeared before the sRGB curve, which widens their highlights."""
-    luma = Transfer(transfer.zero, transfer.unit / luma_gain(scene))
-    data = pilot.data.with_planes(as_if_blurred_after_the_curve(pilot.burst, pilot.data.operator, pilot.image, luma))
-    return replace(
-        pilot, data=data, image=reconstruct(data, pilot.prior, [_WARM_STEPS], image=pilot.image.copy()).image
-    )
+    if scene.transfer:  # a smear before the curve widens the highlights
+        luma = Transfer(scene.transfer.zero, scene.transfer.unit / luma_gain(scene))
+        data = data.with_planes(as_if_blurred_after_the_curve(data.burst, data.operator, image, luma))
+        image = reconstruct(data, prior, [_WARM_STEPS], image=image).image
+    return ShakenPilot(window, data, prior, image, scene.psf, refined_warp(scene, data, image))
