@@ -60,7 +60,7 @@ def held_out_errors(frames, scale):
     usual_shake = np.average(result.kernels, 0, result.trust)  # a left-out frame's own is unknown
     psf = signal.convolve(result.psf, usual_shake)
     srgb = result.scene.transfer
-    white = srgb and result.scene.sensor.unit / srgb[1]
+    white = srgb and result.scene.sensor.unit / srgb.unit
     return baseline, prediction_error(result.image, psf, frames[out], motion, scale, white), result
 
 

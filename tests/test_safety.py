@@ -52,8 +52,12 @@ def test_odd_input_gives_a_finite_image_or_an_input_error(call):
 CHECKED = """
 import numpy as np, pytest, sys
 from fastsr_kernels.pixels import mix
+from fastsr_kernels.stencil import apply_stencil
 with pytest.raises(IndexError):  # the canary: a matrix that is too small
     mix(np.ones((1, 1), "f"), np.ones((2, 4, 4), "f"), np.ones((1, 4, 4), "f"))
+with pytest.raises(IndexError):  # and one for `peek`: a stencil that lacks planes
+    plane = np.ones((1, 9, 40), "f")
+    apply_stencil(plane, np.ones(1, "f"), plane, False, 1, plane.copy())
 sys.exit(pytest.main(["-qx", "-p", "no:cacheprovider", sys.argv[1], "-k", "odd_input"]))
 """
 

@@ -10,8 +10,6 @@ import numpy as np
 import fastsr
 from bench.large import table, write_burst
 from bench.speed.measure import MOTIONS, burst, fastest, figure, in_new_process, megapixels
-from bench.speed.spy import profile
-from fastsr.estimate.shake.check import credence
 from fastsr.methods.registry import METHODS
 from fastsr_kernels.jit import thread_count
 
@@ -36,12 +34,9 @@ def wide():
     }
     taken = _tabulate(cases)
 
-    call = partial(fastsr.super_resolve, steady)
-    whole, spent = profile(call, lambda value: value is credence, 10)
     row = table("At equal size, on all threads", "Cost")
     row("Shaky over steady", f"{taken['Shaky'] / taken['Motion: translation']:.1f}x")
     row("Flow over a homography", f"{taken['Motion: flow'] / taken['Motion: homography']:.1f}x")
-    row("The shake check's share of a steady call", f"{spent.total() / whole:.1%}")
 
 
 def huge():
@@ -57,11 +52,12 @@ def _patchwork(*shape):
 def _tabulate(cases):
     """Prints the table, and returns each case's seconds on all threads."""
     work = partial(_measure_all, [*cases.values()])
-    alone, together = (in_new_process(work, threads) for threads in (1, thread_count()))
-    headings = "1 thread, ms", "All, ms", "1 thread, MP/s", "All, MP/s", "Gain", "Peak, MiB"
+    measured = {threads: in_new_process(work, threads) for threads in {1, thread_count()}}
+    alone, together = measured[1], measured[thread_count()]
+    headings = "1 thread, ms", "All, ms", "All, MP/s", "Gain", "Peak, MiB"
     row, taken = table("Case", "Frames", "Found", *headings), {}
     for name, (one, *_), (many, size, peak, found) in zip(cases, alone, together, strict=True):
-        numbers = 1e3 * one, 1e3 * many, size / one, size / many, one / many, peak / 2**20
+        numbers = 1e3 * one, 1e3 * many, size / many, one / many, peak / 2**20
         row(name, " x ".join(map(str, cases[name][0].shape)), found, *map(figure, numbers))
         taken[name] = many
     print("\nThe peak is of the memory that the call allocates on all threads, its output included.")
@@ -73,10 +69,10 @@ def _measure_all(cases):
 
 
 def _measure(call):
-    (taken,) = fastest(call)
+    (taken,) = fastest(call, rounds=3)  # the first may load kernels
     tracemalloc.start()
     result = call()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     used = f", {len(result.names) - len(result.dropped)} frames used" * bool(result.dropped)
-    return taken, megapixels(result.image), peak, result.model + ", shake" * (result.kernels.shape[1] > 1) + used
+    return taken, megapixels(result.image), peak, result.model + ", shake" * result.scene.blur.varies + used
