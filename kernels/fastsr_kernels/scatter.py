@@ -32,6 +32,7 @@ from fastsr_kernels.spline import confine, locate, split, tap_weights
 
 BATCH = 32  # visits that are placed, and then added: two short loops are quicker than one long chain of steps
 PLANES = 4  # whose taps fill a cell of one cache line
+STRIP = 64  # samples; the same row of a strip is visited in every frame in turn, so that its cells stay in cache
 
 
 @kernel
@@ -43,17 +44,18 @@ def plan_bands(
     reach = np.empty((len(maps) * h * vectors, 5), np.int32)
     starts = np.zeros(bands + 2, np.int64)
     count = 0
-    for i in range(h):  # the same row of every frame in turn, so that its cells stay in cache
-        for k in range(len(maps)):
-            for j in range(0, w, LANES):
-                row, column = locate(maps, flow, k, i, j)
-                top = split(confine(row, column, height, height, border)[0])[0]
-                first, last = int(-lane_max((-0.5 - top) / band)), min(int(lane_max((top + 2.5) / band)), bands - 1)
-                reach[count, 0], reach[count, 1], reach[count, 2] = k, i, j
-                reach[count, 3], reach[count, 4] = first, last
-                count += 1
-                for b in range(first, last + 1):
-                    starts[b + 2] += 1
+    for strip in range(0, w, STRIP):
+        for i in range(h):
+            for k in range(len(maps)):
+                for j in range(strip, min(strip + STRIP, w), LANES):
+                    row, column = locate(maps, flow, k, i, j)
+                    top = split(confine(row, column, height, height, border)[0])[0]
+                    first, last = int(-lane_max((-0.5 - top) / band)), min(int(lane_max((top + 2.5) / band)), bands - 1)
+                    reach[count, 0], reach[count, 1], reach[count, 2] = k, i, j
+                    reach[count, 3], reach[count, 4] = first, last
+                    count += 1
+                    for b in range(first, last + 1):
+                        starts[b + 2] += 1
     for b in range(bands):
         starts[b + 2] += starts[b + 1]
     visits = np.empty((starts[bands + 1], 3), np.int32)
