@@ -40,7 +40,7 @@ def test_displacements_agree_with_shifts():
 
 def test_turbulence_has_the_size_asked_for_and_spares_the_reference():
     burst = simulate(TEXTURE, 2, 21, shift=0, turbulence=0.5)
-    assert burst.warp.std() == pytest.approx(0.5, rel=0.1)
+    assert burst.motion.std() == pytest.approx(0.5, rel=0.1)
     assert burst.motion[burst.reference] == pytest.approx(0, abs=1e-9)
 
 

@@ -1,5 +1,6 @@
 """A quick linear solve of a sample window: de-aliased but not deblurred, to measure everything else against."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -74,6 +75,14 @@ class Pilot:
             self.burst.planes[0], self.data.weights if weights is None else weights, shifting(self.burst.origins)
         )
         return Comparison(level, self.fused, self.grid.matrix, self.margin - 1.5, self.warp.flow)
+
+
+def deviation(pilots: Sequence[Pilot]) -> float:
+    """The mean absolute residual, outliers included: what one model must lower to be preferred to another."""
+    residuals = [
+        (each.burst.planes - each.predicted)[(each.predicted != 0) & (each.burst.weights > 0)] for each in pilots
+    ]
+    return float(np.abs(np.concatenate(residuals)).sum() / max(sum(map(len, residuals)), 1))
 
 
 def solve_pilot(scene: Scene, window: Grid) -> Pilot:

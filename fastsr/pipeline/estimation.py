@@ -18,7 +18,7 @@ from fastsr.estimate.motion.selection import select_frames
 from fastsr.estimate.noise import estimate_noise, estimate_precisions, single_frame_noise
 from fastsr.estimate.optics.blur import estimate_psf, estimate_transfer, pilot_edges
 from fastsr.estimate.overview import read_overview
-from fastsr.estimate.pilot import Pilot, solve_pilot
+from fastsr.estimate.pilot import Pilot, deviation, solve_pilot
 from fastsr.estimate.pyramid import Level
 from fastsr.estimate.shake.pilot import solve_shaken_pilot
 from fastsr.estimate.shake.refine import estimate_shake
@@ -156,7 +156,7 @@ def _refined_estimates(scene: Scene, overview: Level, deblurs: bool) -> tuple[Sc
             flowing = replace(scene, motion=estimate_flow(scene, overview))
             others = _solve_pilots(flowing, pilots)
             # Flow that followed the reference's aliasing leaves the frames harder to fit with one picture.
-            if before.motion.model == "flow" or _deviation(others) < _FLOW_DOUBT * _deviation(pilots):
+            if before.motion.model == "flow" or deviation(others) < _FLOW_DOUBT * deviation(pilots):
                 scene, pilots = flowing, others
                 continue
         else:
@@ -166,14 +166,6 @@ def _refined_estimates(scene: Scene, overview: Level, deblurs: bool) -> tuple[Sc
                 break
         pilots = _solve_pilots(scene, pilots)
     return scene, pilots
-
-
-def _deviation(pilots: list[Pilot]) -> float:
-    """The mean absolute residual, outliers included."""
-    residuals = [
-        (each.burst.planes - each.predicted)[(each.predicted != 0) & (each.burst.weights > 0)] for each in pilots
-    ]
-    return float(np.abs(np.concatenate(residuals)).sum() / max(sum(map(len, residuals)), 1))
 
 
 def _solve_pilots(scene: Scene, earlier: list[Pilot]) -> list[Pilot]:

@@ -8,7 +8,7 @@ from numpy import ndarray
 
 from fastsr.estimate.motion.alignment import Fit, at_rest
 from fastsr.estimate.motion.registration import composed, fitted_model, luma_gain
-from fastsr.estimate.pilot import Pilot
+from fastsr.estimate.pilot import Pilot, deviation
 from fastsr.estimate.shake.blind import with_blind_paths
 from fastsr.estimate.shake.check import credence
 from fastsr.estimate.shake.kernel_fit import measure
@@ -21,6 +21,7 @@ from fastsr.scene.scene import Scene
 
 _ROUNDS = 2  # against aliasing, which the blind fit ignores and which an output at scale 1 keeps
 _SMOOTHNESS = 4000  # in noise variances; it joins a path's taps into a line
+_OVERFIT = 0.75  # of the deviation: what kernels leave that only fit noise, aliasing or a mover
 _SHIFT = slice(2, 6, 3)  # of a homography's parameters
 
 
@@ -30,13 +31,15 @@ def estimate_shake(scene: Scene, pilots: list[Pilot]) -> tuple[Scene, list[Pilot
     shaken = with_blind_paths(scene, shares) if shares.any() else scene
     if not shaken.blur.varies:
         return scene, pilots
-    (scene, margin), windows = with_room(shaken, 1), kernel_windows(shaken)
+    (shaken, margin), windows = with_room(shaken, 1), kernel_windows(shaken)
     images: list[ndarray | None] = [None] * len(windows)
     for n in range(_ROUNDS if scene.request.grid.zoom > 1 else 0):
-        own = [solve_shaken_pilot(scene, window, margin, image) for window, image in zip(windows, images, strict=True)]
-        scene = refine_shake(scene, own, n * _SMOOTHNESS / max(scene.request.grid.scale) ** 4, shares)
+        own = [solve_shaken_pilot(shaken, window, margin, image) for window, image in zip(windows, images, strict=True)]
+        shaken = refine_shake(shaken, own, n * _SMOOTHNESS / max(scene.request.grid.scale) ** 4, shares)
         images = [each.image for each in own]
-    return scene, [solve_shaken_pilot(scene, each.window, scene.blur.margin, None, True) for each in pilots]
+    others: list[Pilot] = [solve_shaken_pilot(shaken, each.window, shaken.blur.margin, None, True) for each in pilots]
+    is_better = scene.request.psf_is_whole or deviation(others) < _OVERFIT * deviation(pilots)
+    return (shaken, others) if is_better else (scene, pilots)
 
 
 def with_room(scene: Scene, pixels: int) -> tuple[Scene, int]:
