@@ -6,7 +6,7 @@ HAS := .venv/$(VERSION)-has
 # Some systems ship venv without ensurepip, so the system's own pip fills the environment.
 INSTALL := $(PYTHON) -m pip --python $(BIN)/python install --quiet pip --editable
 
-.PHONY: demo test bench
+.PHONY: demo test test-training bench weights
 
 demo: $(HAS)-fastsr
 	$(BIN)/fastsr demo --overwrite
@@ -18,14 +18,21 @@ test: $(HAS)-test
 	$(BIN)/lint-imports
 	$(BIN)/pytest
 
+# Apart from `test`, since PyTorch can be a download of several GB.
+test-training: $(HAS)-test $(HAS)-train
+	$(BIN)/pytest tests/test_training.py
+
 bench: $(HAS)-bench
 	$(BIN)/python -m bench
+
+weights: $(HAS)-train
+	$(BIN)/python -m training "$(or $(PHOTOS),$(error name a folder of photographs: make weights PHOTOS=folder))"
 
 $(HAS)-fastsr: pyproject.toml | $(BIN)/python$(VERSION)
 	$(INSTALL) .
 	touch $@
 
-$(HAS)-test $(HAS)-bench: $(HAS)-%: pyproject.toml | $(BIN)/python$(VERSION)
+$(HAS)-test $(HAS)-bench $(HAS)-train: $(HAS)-%: pyproject.toml | $(BIN)/python$(VERSION)
 	$(INSTALL) ".[$*]"
 	touch $@
 

@@ -1,8 +1,6 @@
 """Decibels lost by not knowing whether the blur came before an sRGB curve: python -m bench.transfer_curve"""
 
-from contextlib import nullcontext
 from itertools import product
-from unittest import mock
 
 import numpy as np
 
@@ -10,19 +8,13 @@ import fastsr
 from bench.large import table
 from bench.quality import psnr
 from bench.scenes import SCENES, Case, shoot
-from fastsr.estimate.optics import measure
 
 CAMERAS = ((2, 0.3, 2), (3, 0.45, 4))  # scale, optics, noise
 
 
-def score(burst, scale, corrected):
-    """With the true PSF, and with or without the correction for linear light; None leaves that to fastsr."""
-    with (
-        nullcontext()
-        if corrected is None
-        else mock.patch.object(measure, "blurred_in_linear_light", return_value=corrected)
-    ):
-        return psnr(fastsr.super_resolve(burst.frames, scale, psf=burst.psf).image, burst.truth)
+def score(burst, scale, transfer):
+    """With the true PSF."""
+    return psnr(fastsr.super_resolve(burst.frames, scale, psf=burst.psf, transfer=transfer).image, burst.truth)
 
 
 def main():
@@ -31,7 +23,7 @@ def main():
         scores = []
         for name, (scale, optics, noise) in product(SCENES, CAMERAS):
             burst = shoot(SCENES[name](), Case(name, scale, 10, noise, {"optics": optics, "srgb": srgb}))
-            scores.append([score(burst, scale, corrected) for corrected in (False, True, None)])
+            scores.append([score(burst, scale, transfer) for transfer in ("linear", "srgb", "auto")])
         lost = np.array(scores)[:, [int(srgb)]] - scores
         row("Linear light" if srgb else "Stored values", *(f"{each:.2f}" for each in (*lost.mean(0), lost[:, 2].max())))
 

@@ -16,7 +16,7 @@ from fastsr.estimate.motion.flow import estimate_flow, local_motion
 from fastsr.estimate.motion.registration import refine_registration, register
 from fastsr.estimate.motion.selection import select_frames
 from fastsr.estimate.noise import estimate_noise, estimate_precisions, single_frame_noise
-from fastsr.estimate.optics.blur import estimate_psf, estimate_transfer, pilot_edges
+from fastsr.estimate.optics.blur import estimate_optics
 from fastsr.estimate.overview import read_overview
 from fastsr.estimate.pilot import Pilot, deviation, solve_pilot
 from fastsr.estimate.pyramid import Level
@@ -49,28 +49,21 @@ def estimate_scene(request: Request, deblurs: bool = True) -> Scene:
     request = with_sharpest(request)
     # BLAS's threads spin after each small product, on the cores that the kernels need next.
     with _thread_pools().limit(limits=1, user_api="blas") if may_start_threads() else nullcontext():
-        scene, overview = _first_estimates(replace(request, flaws=estimate_flaws(request)))
+        scene, overview = first_estimates(replace(request, flaws=estimate_flaws(request)))
         if flaws := _transients(scene, deblurs):
             # They may have misled the exposures and the noise.
-            scene, overview = _first_estimates(replace(flaws, reference=int(scene.used[scene.reference])))
+            scene, overview = first_estimates(replace(flaws, reference=int(scene.used[scene.reference])))
             scene = replace(scene, request=flaws)
         finds_shake, finds_transfer = deblurs and not request.psf_is_whole, deblurs and request.transfer == "auto"
         is_told = scene.motion.model == "given" and request.noise is not None and request.psfs is not None
         pilots: list[Pilot] = []
         if not is_told or finds_shake or finds_transfer:
             scene, pilots = _refined_estimates(scene, overview, deblurs)
-        edges = pilot_edges(scene, pilots)
-        if request.psfs is None:
-            scene = replace(scene, blur=replace(scene.blur, psfs=(estimate_psf(scene, edges),) * len(scene.used)))
         # Shaken frames have shown their transfer curve already.
-        return (
-            replace(scene, transfer=estimate_transfer(scene, edges))
-            if deblurs and not scene.blur.shaken.any()
-            else scene
-        )
+        return estimate_optics(scene, pilots, finds_transfer=deblurs and not scene.blur.shaken.any())
 
 
-def _first_estimates(request: Request) -> tuple[Scene, Level]:
+def first_estimates(request: Request) -> tuple[Scene, Level]:
     """From small pictures of the frames and from the reference alone."""
     sensor, selection, match = select_frames(request)
     windows = tuple(sample_windows(request, match.overview[[selection.reference]]))
@@ -102,7 +95,7 @@ def with_frames(stated: Scene, request: Request) -> Scene:
     scene = _with_colour_and_noise(
         replace(stated, request=request, sensor=sensor, colour=Colour.plain(request.channels))
     )
-    return replace(scene, transfer=estimate_transfer(scene, None))
+    return estimate_optics(scene, [], finds_transfer=True)
 
 
 def _plain_scene(request: Request, selection: Selection, sensor: Sensor, motion: Motion) -> Scene:

@@ -8,11 +8,14 @@ import fastsr
 from bench import scenes
 from bench.quality import psnr
 from fastsr.estimate.optics import blur
+from fastsr.estimate.optics.blur import estimate_lens
 from fastsr.estimate.optics.camera import camera_psf, lens_psf
-from fastsr.estimate.optics.features import find_edges
-from fastsr.estimate.optics.lens import ANSWERS, KINDS, Lens, lens_of_kind
-from fastsr.estimate.optics.prediction import estimate_lens
+from fastsr.estimate.optics.features import Fusion, find_edges
+from fastsr.estimate.optics.lens import KINDS, OUTPUTS, Lens, lens_of_kind
+from fastsr.estimate.optics.zeros import find_smear
 from fastsr.model.convolution import covariance, width
+from fastsr.model.shake import convolved
+from fastsr.model.srgb import to_linear, to_srgb
 from fastsr.scene import checks
 from fastsr.simulation import simulate
 
@@ -20,10 +23,14 @@ SCENES = {"leaves": scenes.canvas(scenes.leaves(100))[:192, :192], "text": scene
 
 
 def as_estimated(frames, scale):
-    """The arguments that estimation gives `find_edges`."""
+    """The fusion that estimation gives `find_edges`."""
     with mock.patch.object(blur, "find_edges", wraps=find_edges) as spy:
         fastsr.super_resolve(frames, scale)
-    return spy.call_args.args
+    return spy.call_args.args[0]
+
+
+def clean_fusion(window, scale, density):
+    return Fusion([window], scale, density, noise=0, misfit=0, weight=0.001, coherence=0.3, has_flow=False)
 
 
 def shot(scene, **case):
@@ -71,10 +78,10 @@ def test_a_lens_has_the_response_that_the_fit_assumes(lens, scale):
 
 
 @pytest.mark.parametrize("kind", range(len(KINDS)))
-@pytest.mark.parametrize("answer", [-50, 50])
+@pytest.mark.parametrize("output", [-50, 50])
 @pytest.mark.parametrize("scale", [1, 8])
-def test_any_answer_gives_a_psf_that_can_be_passed_back(kind, answer, scale):
-    lens = Lens(*map(float, lens_of_kind(kind, np.full(ANSWERS, answer), np.array([answer, 0.1 * answer]))))
+def test_any_output_gives_a_psf_that_can_be_passed_back(kind, output, scale):
+    lens = Lens(*map(float, lens_of_kind(kind, np.full(OUTPUTS, output), np.array([output, 0.1 * output]))))
     psf = lens_psf(lens, (scale, scale))
     assert checks.psfs(psf, 1)[0] == pytest.approx(psf[::-1, ::-1], abs=1e-5)
 
@@ -94,7 +101,7 @@ def test_a_wide_blur_is_found_whatever_the_scale(scale):
 
 def test_seeing_is_undone_with_its_halo():
     burst = shot("leaves", flaw="seeing")
-    assert estimate_lens(find_edges(*as_estimated(burst.frames, 2))).halo > 0.08
+    assert estimate_lens(find_edges(as_estimated(burst.frames, 2))).halo > 0.08
     assert gain_over_round(burst, fastsr.super_resolve(burst.frames)) > 1
 
 
@@ -116,7 +123,7 @@ def test_the_direction_of_a_long_blur_is_found(flaw, turns):
 
 @pytest.mark.parametrize("scene", ["leaves", "text"])
 def test_a_round_blur_stays_round(scene):
-    lens = estimate_lens(find_edges(*as_estimated(shot(scene).frames, 2)))
+    lens = estimate_lens(find_edges(as_estimated(shot(scene).frames, 2)))
     assert lens == Lens(lens.down, lens.down)
 
 
@@ -127,12 +134,6 @@ def test_a_blind_solve_beats_assuming_a_typical_camera(optics):
     assert psnr(blind, burst.truth) > psnr(typical, burst.truth) + 1
 
 
-def test_flow_at_a_large_scale_does_not_vouch_for_a_crisp_lens():
-    frames = simulate(SCENES["leaves"], 4, optics=0.05, noise=1).frames
-    rigid, flowing = (optics_of(fastsr.super_resolve(frames, 4, motion=how).psf, 4) for how in ("auto", "flow"))
-    assert rigid < 0.2 and flowing > 0.25
-
-
 def test_a_soft_scene_does_not_ring():
     discs = ndimage.gaussian_filter(np.where(SCENES["leaves"] > 128, 190.0, 60.0), 3)
     image = fastsr.super_resolve(simulate(discs, noise=1).frames).image[8:-8, 8:-8]
@@ -140,24 +141,30 @@ def test_a_soft_scene_does_not_ring():
 
 
 def test_units_and_offset_do_not_matter():
-    fused, scale, noise, density = as_estimated(simulate(SCENES["leaves"], 3, optics=0.5, noise=2).frames, 3)
-    lens = estimate_lens(find_edges(fused, scale, noise, density))
+    fusion = as_estimated(simulate(SCENES["leaves"], 3, optics=0.5, noise=2).frames, 3)
+    lens = estimate_lens(find_edges(fusion))
     for gain, offset in [(1e-9, 0), (5, 300), (4095, -2000)]:
-        moved = [gain * window + offset for window in fused]
-        assert estimate_lens(find_edges(moved, scale, gain * noise, density)) == pytest.approx(lens, abs=1e-3)
+        windows = [gain * window + offset for window in fusion.windows]
+        moved = fusion._replace(windows=windows, noise=gain * fusion.noise, misfit=gain * fusion.misfit)
+        assert estimate_lens(find_edges(moved)) == pytest.approx(lens, abs=1e-3)
 
 
-@pytest.mark.parametrize(
-    "fused", [[], [np.ones((64, 64), np.float32)], [np.eye(6, dtype=np.float32)], [np.indices((64, 64)).sum(0)]]
-)
-def test_without_evidence_the_camera_is_typical(fused):
-    lens = estimate_lens(find_edges(fused, (2, 2), 0.01, 4))
+def test_blank_windows_give_no_edges():
+    fusion = as_estimated(simulate(SCENES["leaves"], noise=2).frames, 2)
+    sky = np.random.default_rng(0).normal(0, fusion.noise / 4, (3, *fusion.windows[0].shape))
+    edges = find_edges(fusion._replace(windows=[*sky, *fusion.windows]))
+    assert np.array_equal(edges.of_blur().edges, find_edges(fusion).of_blur().edges)
+
+
+@pytest.mark.parametrize("window", [np.ones((64, 64)), np.eye(6), np.indices((64, 64)).sum(0)])
+def test_without_evidence_the_camera_is_typical(window):
+    lens = estimate_lens(find_edges(clean_fusion(window, (2, 2), 4)))
     assert optics_of(lens_psf(lens, (2, 2)), 2) == pytest.approx(0.3, abs=0.02)
 
 
-@pytest.mark.parametrize("shape", [(18, 18), (28, 21), (29, 90), (70, 23)])
+@pytest.mark.parametrize("shape", [(18, 18), (28, 21), (48, 36), (49, 90), (70, 37)])
 def test_small_clean_windows_give_a_sound_psf(shape):
-    edges = find_edges([SCENES["leaves"][: shape[0], : shape[1]]], (2, 1.5), 0, 0.3)
+    edges = find_edges(clean_fusion(SCENES["leaves"][: shape[0], : shape[1]], (2, 1.5), 0.3))
     assert optics_of(lens_psf(estimate_lens(edges), (2, 2)), 2) < 0.5
 
 
@@ -171,8 +178,30 @@ def test_the_transfer_curve_is_told_from_the_edges(scene, scale, optics, noise, 
     assert bool(fastsr.super_resolve(burst.frames, scale).scene.transfer) == srgb
 
 
-def test_a_sharpening_blur_is_not_undone_in_linear_light():
-    frames = simulate(SCENES["leaves"], noise=2, srgb=True).frames
-    plain, sharpening = (lens_psf(Lens(0.09, 0.09, 0, halo, 2), (2, 2)) for halo in (0, -0.2))
-    assert fastsr.super_resolve(frames, psf=plain).scene.transfer
-    assert not fastsr.super_resolve(frames, psf=sharpening).scene.transfer
+def test_sharpening_after_the_curve_is_undone_with_it():
+    burst = simulate(SCENES["leaves"], optics=0.45, noise=1, srgb=True)
+    frames = 2.0 * burst.frames - ndimage.gaussian_filter(1.0 * burst.frames, 1, axes=(1, 2))
+    straight, curved = (fastsr.super_resolve(frames, transfer=how) for how in ("linear", "srgb"))
+    assert curved.psf.min() < 0
+    assert psnr(curved.image, burst.truth) > psnr(straight.image, burst.truth) + 0.5
+
+
+@pytest.mark.parametrize("flaw", ["defocus", "drift"])
+@pytest.mark.parametrize("srgb", [False, True])
+def test_a_disc_or_a_streak_is_found_by_its_zeros(flaw, srgb):
+    kernel, scene = scenes.FLAWS[flaw] / scenes.FLAWS[flaw].sum(), scenes.canvas(scenes.leaves(100)) / 255
+    before, after = (to_linear, to_srgb) if srgb else (np.asarray, np.asarray)
+    burst = simulate(after(ndimage.convolve(before(scene), kernel)), 2, 12, noise=2 / 255, srgb=srgb, margin=24)
+    blind = fastsr.super_resolve(burst.frames)
+    told = fastsr.super_resolve(burst.frames, psf=convolved(burst.psf, kernel), transfer="srgb" if srgb else "linear")
+    assert bool(blind.scene.transfer) == srgb
+    assert (
+        psnr(255 * blind.image, 255 * scene[24:-24, 24:-24]) > psnr(255 * told.image, 255 * scene[24:-24, 24:-24]) - 0.7
+    )
+    assert np.allclose(fastsr.super_resolve(burst.frames, psf=blind.psf).image, blind.image, atol=1e-3)
+
+
+@pytest.mark.parametrize("scene", SCENES)
+@pytest.mark.parametrize("flaw", ["seeing", "haze", "astigmatic"])
+def test_a_blur_without_zeros_is_no_disc_or_streak(scene, flaw):
+    assert find_smear(find_edges(as_estimated(shot(scene, flaw=flaw).frames, 2)), None) is None

@@ -1,44 +1,71 @@
 """The camera's blur and transfer curve, from the edges of the pilots."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy import ndarray
 
 from fastsr.estimate.motion.registration import luma_gain
 from fastsr.estimate.optics.camera import lens_psf
-from fastsr.estimate.optics.features import Edges, find_edges
-from fastsr.estimate.optics.lens import Lens
-from fastsr.estimate.optics.prediction import blurred_in_linear_light, estimate_lens
+from fastsr.estimate.optics.features import Edges, Fusion, find_edges
+from fastsr.estimate.optics.lens import KINDS, TYPICAL_OPTICS, Lens, lens_of_kind
+from fastsr.estimate.optics.network import predict
+from fastsr.estimate.optics.zeros import find_smear, may_have_zeros
 from fastsr.estimate.pilot import Pilot
+from fastsr.estimate.ranks import quantile
 from fastsr.model.photometry import Transfer
 from fastsr.scene.scene import Scene
 
-# The fit saw no flow, and with it has answered too crisp a lens at large scales.
-_SCALES, _LEAST_UNDER_FLOW = (2.5, 4), (0, 0.26)
-_DARKEST_HALO = 0.15  # the PSF's negative mass
+_RESIDUALS = 4000  # of each pilot, that are looked at
+_MEDIAN_SQUARE = 0.455  # of a standard normal variable
 
 
-def pilot_edges(scene: Scene, pilots: list[Pilot]) -> Edges | None:
-    return find_edges([each.interior for each in pilots], scene.request.grid.scale, scene.noise.sigma, scene.density)
+def estimate_optics(scene: Scene, pilots: list[Pilot], finds_transfer: bool) -> Scene:
+    """With the PSF and the transfer curve, where the caller did not give them."""
+    request, scale = scene.request, scene.request.grid.scale
+    luma = luma_range(scene) if finds_transfer and request.transfer != "linear" else None
+    is_curved = luma is not None and request.transfer == "srgb"
+    is_wanted = request.psfs is None or (luma and not is_curved)
+    edges = find_edges(fusion_of(scene, pilots)) if pilots and is_wanted else None
+    psf = scene.psf if request.psfs else lens_psf(estimate_lens(edges), scale)
+    smear = find_smear(edges, luma) if edges and may_have_zeros(psf, scale) else None
+    if request.psfs is None:
+        psf = smear.psf(scale) if smear else psf
+        scene = replace(scene, blur=replace(scene.blur, psfs=(psf,) * len(scene.used)))
+    if edges and luma and not is_curved:
+        is_curved = smear.in_linear_light if smear else blurred_in_linear_light(edges, luma)
+    return replace(scene, transfer=srgb_range(scene)) if is_curved else scene
 
 
-def estimate_psf(scene: Scene, edges: Edges | None) -> ndarray:
-    lens, scale = estimate_lens(edges), scene.request.grid.scale
-    least = float(np.interp(min(scale), _SCALES, _LEAST_UNDER_FLOW)) ** 2 if scene.motion.model == "flow" else 0
-    return lens_psf(lens if lens.down + lens.across >= 2 * least else Lens(least, least), scale)
+def fusion_of(scene: Scene, pilots: list[Pilot]) -> Fusion:
+    """From the pilots alone, so that the networks need no refit when the noise model changes."""
+    squares = np.concatenate([_squared_residuals(each) for each in pilots])
+    noise, misfit = (quantile(squares) / _MEDIAN_SQUARE, float(squares.mean())) if squares.size else (0.0, 0.0)
+    windows, weight = [each.interior for each in pilots], float(pilots[0].prior.factors[0])
+    coherence = float(abs(np.exp(2j * np.pi * scene.motion.maps[:, :2, 2]).mean(0)).mean())
+    scale, has_flow = scene.request.grid.scale, scene.motion.estimates_flow
+    return Fusion(windows, scale, scene.density, noise**0.5, misfit**0.5, weight, coherence, has_flow)
 
 
-def estimate_transfer(scene: Scene, edges: Edges | None) -> Transfer | None:
-    """None if the blur is to be undone in the stored values."""
-    asked, srgb = scene.request.transfer, srgb_range(scene)
-    if asked != "auto" or srgb is None:
-        return srgb if asked == "srgb" else None
-    # Cameras sharpen after the curve. In linear light that would call for less than none, which upsets the solve.
-    sharpens = -scene.psf.clip(max=0).sum() > _DARKEST_HALO
-    return (
-        srgb
-        if edges and not sharpens and blurred_in_linear_light(edges, srgb.zero, srgb.unit / luma_gain(scene))
-        else None
-    )
+def _squared_residuals(pilot: Pilot) -> ndarray:
+    """Of some of the samples that the pilot used."""
+    some = slice(None, None, pilot.data.weights.size // _RESIDUALS | 1)
+    values, predicted = pilot.burst.planes.ravel()[some], pilot.predicted.ravel()[some]
+    weights = pilot.data.weights.ravel()[some]
+    return (weights * (values - predicted) ** 2)[(weights > 0) & (predicted != 0)]
+
+
+def estimate_lens(edges: Edges | None) -> Lens:
+    """The lens that loses the fewest decibels on average, short of ringing. Without edges, a typical one."""
+    if edges is None:
+        return Lens(TYPICAL_OPTICS**2, TYPICAL_OPTICS**2)
+    outputs, direction = predict("optics", edges.of_blur())
+    return Lens(*map(float, lens_of_kind(int(outputs[: len(KINDS)].argmax()), outputs, direction)))
+
+
+def blurred_in_linear_light(edges: Edges, luma: Transfer) -> bool:
+    """A curve that came after the blur steepens the dark foot of an edge, the more so the higher its contrast."""
+    return bool(predict("transfer", edges.of_curve(*luma))[0][0] > 0)
 
 
 def srgb_range(scene: Scene) -> Transfer | None:
@@ -52,3 +79,9 @@ def srgb_range(scene: Scene) -> Transfer | None:
     if white <= 0 or not (plausible or scene.request.transfer == "srgb"):
         return None
     return Transfer(float(sensor.zero / white), float(sensor.unit / white))
+
+
+def luma_range(scene: Scene) -> Transfer | None:
+    """`srgb_range` for the pilots' plane."""
+    srgb = srgb_range(scene)
+    return srgb and Transfer(srgb.zero, srgb.unit / luma_gain(scene))

@@ -1,5 +1,6 @@
 """What a fused picture shows of the camera behind it: its strongest edges, and how its spectrum falls."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -14,8 +15,9 @@ from fastsr.model.geometry import NO_FLOW, Shape, zooming
 from fastsr.model.sampler import Sampler
 from fastsr.model.srgb import to_linear
 
-# Lengths are in low-res pixels, so that the edges is alike at every scale.
+# Lengths are in low-res pixels, so that edges look alike at every scale.
 EDGES, _CELL, _RIM = 96, 4, 2  # how many, the square that gives at most one, and the border that gives none
+_SMALLEST = 24  # side of a window that can tell a soft lens from a soft scene at all
 _CALM = 0.6  # the smoothing under which they are found
 _PROMINENCE = 1.3  # of the steepest over the mean slope, under which the picture is a mere ramp
 PATCH = (5, 16)  # points along an edge and across it
@@ -23,8 +25,21 @@ _CLOSE, _WIDE = (1.0, 0.5), (2.0, 1.4)  # their spacing in its two patches
 _RINGS = np.geomspace(0.07, 0.9, 14)  # outer radii, in cycles per pixel
 
 
+class Fusion(NamedTuple):
+    """Windows of one size, de-aliased but not deblurred, and how they were made."""
+
+    windows: list[ndarray]
+    scale: tuple[float, float]
+    density: float  # samples per high-res pixel
+    noise: float  # the sigma of one sample, by the median residual
+    misfit: float  # the rms residual, which is greater if the frames disagree at edges
+    weight: float  # of the regularisation
+    coherence: float  # of the frames' sub-pixel phases: 1 if they all sample the same places
+    has_flow: bool  # estimated flow follows the aliasing, and so sharpens edges
+
+
 class Features(NamedTuple):
-    """What a regression is shown. A direction is the cosine and sine of twice its angle."""
+    """What a network is shown. A direction is the cosine and sine of twice its angle."""
 
     edges: ndarray  # a row for each edge
     directions: ndarray  # of the edges
@@ -37,7 +52,8 @@ class Edges:
     windows: ndarray  # (count, H, W): fused, but not deblurred
     calm: ndarray  # the same, smoothed
     scale: tuple[float, float]
-    frames: ndarray  # (count, edges, 2, 3): each edge's tangent, uphill normal and position, as columns
+    owners: ndarray  # each edge's window, in rising order
+    frames: ndarray  # (edges, 2, 3): each edge's tangent, uphill normal and position, as columns
     grain: float  # the noise that fusing leaves
     conditions: ndarray
 
@@ -46,7 +62,7 @@ class Edges:
         close, _, contrasts = self._standardised(self._patches(self.windows, _CLOSE))
         wide, _, spreads = self._standardised(self._patches(self.calm, _WIDE))
         edges = self._with_strengths(contrasts, close, wide, np.log(spreads / contrasts))
-        down, across = self.frames[..., 1].reshape(-1, 2).T
+        down, across = self.frames[..., 1].T
         directions = np.column_stack([across**2 - down**2, 2 * across * down])
         powers, anisotropy = self._spectrum()
         return Features(edges, directions, np.append(np.diff(powers, prepend=0), self.conditions), anisotropy)
@@ -68,9 +84,11 @@ class Edges:
         placing[:2, 2] = (1 - np.array(PATCH)) / 2 * spacing
         maps = zooming(*self.scale)[:, :2] @ self.frames @ placing
         maps[..., 2] += zooming(*self.scale)[:, 2]
-        samplers = [Sampler(each, NO_FLOW, PATCH, pictures.shape[1:], -0.5) for each in maps]
-        patches = [sampler.sample(picture[None]) for sampler, picture in zip(samplers, pictures, strict=True)]
-        return np.reshape(patches, (-1, PATCH[0] * PATCH[1]))
+        patches = [
+            Sampler(maps[self.owners == n], NO_FLOW, PATCH, pictures.shape[1:], -0.5).sample(pictures[n, None])[0]
+            for n in np.unique(self.owners)
+        ]
+        return np.concatenate(patches).reshape(len(maps), -1)
 
     def _standardised(self, patches: ndarray, least: float | None = None) -> tuple[ndarray, ndarray, ndarray]:
         levels = patches.mean(1, keepdims=True)
@@ -83,33 +101,30 @@ class Edges:
         return np.hstack([*columns, strengths, self.conditions[None].repeat(len(contrasts), 0)], dtype=np.float32)
 
     def _spectrum(self) -> tuple[ndarray, ndarray]:
-        """Each ring's log power, and which way it leans."""
-        rows, cols = (2 * int(length / ratio) for length, ratio in zip(self.windows.shape[1:], self.scale, strict=True))
-        pictures = resample(self.windows[None], zooming(self.scale[0] / 2, self.scale[1] / 2), (rows, cols))[0]
-        taper, rings, harmonics = _rings((rows, cols))
-        waves = fft.rfft2((pictures - pictures.mean((1, 2), keepdims=True)) * taper)
-        power = (waves.real**2 + waves.imag**2).mean(0).ravel() / self.grain**2 + 0.01
+        """Each ring's log power, and its anisotropy."""
+        frequency, power = periodograms(self.windows, self.scale)
+        rings, harmonics = _rings(frequency.shape)
+        power = power.ravel() / self.grain**2 + 0.01
         total, *anisotropy = (np.bincount(rings, power * each, len(_RINGS) + 1)[:-1] + 1e-9 for each in harmonics)
         return np.log(total).astype(np.float32), np.transpose(anisotropy / total).astype(np.float32)
 
 
-def find_edges(fused: list[ndarray], scale: tuple[float, float], noise: float, density: float) -> Edges | None:
-    """From windows of one size, or None where they are too small or too flat to tell anything.
-
-    `noise` is the sigma of one low-res sample, and `density` is the number of samples per high-res pixel.
-    """
-    windows = np.array(fused, np.float32)
-    if not fused or min(np.divide(fused[0].shape, scale)) < 2 * (_RIM + _CELL + 1):
+def find_edges(fusion: Fusion) -> Edges | None:
+    """None where the windows are too small or too flat to tell anything."""
+    windows, scale = np.array(fusion.windows, np.float32), fusion.scale
+    if min(np.divide(windows.shape[1:], scale)) < _SMALLEST:
         return None
     low, high = float(windows.min()), float(windows.max())
     if not 0 < high - low < np.inf:
         return None
-    ratio, samples = (scale[0] * scale[1]) ** 0.5, density * scale[0] * scale[1]  # per low-res pixel
-    grain = max(noise / samples**0.5, 3e-4 * (high - low))  # no real burst is cleaner than this
+    ratio, samples = (scale[0] * scale[1]) ** 0.5, fusion.density * scale[0] * scale[1]  # per low-res pixel
+    noise = max(fusion.noise, 1e-3 * (high - low))  # no real burst is cleaner than this
+    # Each stops where training did.
+    ratios = ratio, min(max(samples, 1), 40), min(windows.size / ratio**2 / 64**2, 1), max(fusion.misfit / noise, 1)
+    conditions = np.array([*np.log([*ratios, fusion.weight]), fusion.coherence, fusion.has_flow], np.float32)
     calm = _smoothed(windows, gaussian_taps(_CALM * ratio))
-    conditions = np.log([ratio, min(max(samples, 1), 64), windows.size / ratio**2 / 64**2], dtype=np.float32)
-    frames = _strongest_edges(calm, scale)
-    return None if frames is None else Edges(windows, calm, scale, frames, grain, conditions)
+    found = _strongest_edges(calm, scale)
+    return found and Edges(windows, calm, scale, *found, noise / samples**0.5, conditions)
 
 
 def _smoothed(windows: ndarray, taps: ndarray) -> ndarray:
@@ -117,8 +132,8 @@ def _smoothed(windows: ndarray, taps: ndarray) -> ndarray:
     return smooth(windows, taps) / np.outer(np.float32(down), np.float32(across))
 
 
-def _strongest_edges(calm: ndarray, scale: tuple[float, float]) -> ndarray | None:
-    """The steepest point of each window's steepest cells, or None if no slope stands out."""
+def _strongest_edges(calm: ndarray, scale: tuple[float, float]) -> tuple[ndarray, ndarray] | None:
+    """The steepest points of the steepest cells in any window, or None if no slope stands out."""
     rows, cols = (int(length / ratio) - 2 * _RIM - 2 for length, ratio in zip(calm.shape[1:], scale, strict=True))
     rows, cols, count = rows // _CELL, cols // _CELL, len(calm)
     shape = rows * _CELL + 2 * _RIM + 2, cols * _CELL + 2 * _RIM + 2
@@ -129,11 +144,11 @@ def _strongest_edges(calm: ndarray, scale: tuple[float, float]) -> ndarray | Non
         return None
 
     cells = slopes[:, _RIM:-_RIM, _RIM:-_RIM].reshape(count, rows, _CELL, cols, _CELL).swapaxes(2, 3)
-    cells, window = cells.reshape(count, rows * cols, -1), np.arange(count)[:, None]
-    peaks = cells.argmax(2)
-    ranked = np.argsort(-cells[window, np.arange(rows * cols), peaks])
-    best = ranked[:, np.arange(EDGES // count) % (rows * cols)]
-    i, j = _RIM + _CELL * np.array(np.divmod(best, cols)) + np.divmod(peaks[window, best], _CELL)
+    cells = cells.reshape(-1, _CELL**2)
+    peaks = cells.argmax(1)
+    best = np.sort(np.resize(np.argsort(-cells[np.arange(len(cells)), peaks]), EDGES))
+    window, *cell = np.unravel_index(best, (count, rows, cols))
+    i, j = _RIM + _CELL * np.array(cell) + np.divmod(peaks[best], _CELL)
 
     angle = np.arctan2(down[window, i, j], across[window, i, j])
     sine, cosine = np.sin(angle), np.cos(angle)
@@ -141,16 +156,39 @@ def _strongest_edges(calm: ndarray, scale: tuple[float, float]) -> ndarray | Non
     before, at, after = (slopes[window, i + step * di, j + step * (1 - di)] for step in (-1, 0, 1))
     crest = ((after - before) / np.maximum(4 * at - 2 * (before + after), 1e-30)).clip(-1, 1)  # of a parabola
     frames = [[cosine, sine, i + 1 + di * crest], [-sine, cosine, j + 1 + (1 - di) * crest]]
-    return np.transpose(frames, (2, 3, 0, 1))
+    return window, np.transpose(frames, (2, 0, 1))
+
+
+def periodograms(windows: ndarray, scale: tuple[float, float], side: int | None = None) -> tuple[ndarray, ndarray]:
+    """Frequencies up to 1 as across + 1j * down, and the mean power of (..., count, H, W) windows at them.
+
+    With a `side`, larger windows are cut into tiles of that size that overlap by half or more (Welch's method).
+    """
+    shape = [int(length / ratio) for length, ratio in zip(windows.shape[-2:], scale, strict=True)]
+    rows, cols = (2 * min(length, side or length) for length in shape)
+    pictures = resample(
+        windows.reshape(1, -1, *windows.shape[-2:]), zooming(scale[0] / 2, scale[1] / 2), (2 * shape[0], 2 * shape[1])
+    ).reshape(*windows.shape[:-2], 2 * shape[0], -1)
+    tops, lefts = (
+        np.linspace(0, whole - part, 1 + math.ceil(2 * (whole - part) / part), dtype=int)
+        for whole, part in zip(pictures.shape[-2:], (rows, cols), strict=True)
+    )
+    tiles = np.concatenate([pictures[..., i : i + rows, j : j + cols] for i in tops for j in lefts], -3)
+    taper = np.outer(np.float32(np.hanning(rows)), np.float32(np.hanning(cols)))
+    waves = fft.rfft2((tiles - tiles.mean((-2, -1), keepdims=True)) * (taper / np.linalg.norm(taper) / 2))
+    return _frequencies(waves.shape[-2:]), (waves.real**2 + waves.imag**2).mean(-3)
+
+
+def _frequencies(shape: Shape) -> ndarray:
+    return np.linspace(0, 1, shape[1]) + 2j * fft.fftfreq(shape[0])[:, None]
 
 
 @lru_cache(4)
-def _rings(shape: Shape) -> tuple[ndarray, ndarray, ndarray]:
-    """A taper, each frequency's ring, and weights that give a ring's mean and its direction."""
-    taper = np.outer(np.hanning(shape[0]), np.hanning(shape[1]))
-    waves = 2 * (fft.rfftfreq(shape[1]) + 1j * fft.fftfreq(shape[0])[:, None])
+def _rings(shape: Shape) -> tuple[ndarray, ndarray]:
+    """Each frequency's ring, and weights that give a ring's mean and its direction."""
+    waves = _frequencies(shape)
     rings = np.searchsorted(_RINGS, abs(waves)).ravel()
     twice = np.where(waves.real > 0, 1.0, 0.5).ravel()  # the other half of the plane mirrors all but this column
     weights = twice / np.bincount(rings, twice)[rings]
     turns = np.exp(2j * np.angle(waves)).ravel()
-    return (taper / np.linalg.norm(taper) / 2).astype(np.float32), rings, weights * [abs(turns), turns.real, turns.imag]
+    return rings, weights * [abs(turns), turns.real, turns.imag]

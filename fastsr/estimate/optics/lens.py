@@ -1,17 +1,17 @@
-"""The blur of a camera's optics in a few numbers, and the kinds of blur that the regression chooses from."""
+"""The blur of a camera's optics in a few numbers, and the kinds of blur that the network chooses from."""
 
 import math
 from typing import Any, NamedTuple
 
 TYPICAL_OPTICS = 0.3  # sigma
 KINDS = ("round", "shaped", "slanting")
-ANSWERS = 5 * len(KINDS)  # each kind's merit, and then four numbers for each
+OUTPUTS = 5 * len(KINDS)  # each kind's score, and then four numbers for each
 _PIXEL_VARIANCE = 1 / 12  # of the blur by a sensor pixel's area
 _WIDEST_HALO = 3.5  # sigma
 
 
 class Lens(NamedTuple):
-    """A Gaussian core and a wider halo. In low-res pixels: floats, or tensors while the regression is fitted."""
+    """A Gaussian core and a wider halo. In low-res pixels: floats, or tensors while the network is fitted."""
 
     down: Any  # the core's variance
     across: Any
@@ -20,9 +20,9 @@ class Lens(NamedTuple):
     spread: Any = 0  # the variance that this share gains
 
 
-def lens_of_kind(kind: int, answers: Any, direction: Any) -> Lens:
-    """Whatever the regression answers, this is a possible lens."""
-    size, haze, reach, stretch = (answers[..., len(KINDS) + 4 * kind + n] for n in range(4))
+def lens_of_kind(kind: int, outputs: Any, direction: Any) -> Lens:
+    """Whatever the network predicts, this is a possible lens."""
+    size, haze, reach, stretch = (outputs[..., len(KINDS) + 4 * kind + n] for n in range(4))
     core = math.e ** (2 * _within(size, 2) - 1.8)
     if KINDS[kind] == "round":
         return Lens(core, core)

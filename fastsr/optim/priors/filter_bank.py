@@ -2,7 +2,7 @@
 
 A round minimises the data term plus the sum over filters f and pixels p of `weight_f(p) * (f * x)(p) ** 2`.
 The weights are positive, so the prior only chooses where and along what to smooth; it cannot add detail.
-`bench/prior/fit.py` fitted the filters, the weights and the preconditioner together, through these very rounds.
+`training/prior` fits the filters, the weights and the preconditioner together, through these very rounds.
 """
 
 from dataclasses import dataclass

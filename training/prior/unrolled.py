@@ -1,14 +1,15 @@
 """The solver's CG in differentiable form. Planes are treated as flat, so the ends of their rows touch."""
 
 from functools import cache
+from typing import Any
 
 import numba
 import numpy as np
 import torch
 from torch import Tensor
 
-from bench.prior.problems import Batch
 from fastsr_kernels.stencil import OFFSETS
+from training.prior.problems import Batch
 
 Route = tuple[int, int, int, int, float]  # to plane, from plane, rows down, columns right, factor
 
@@ -33,13 +34,13 @@ def minimise(problems: Batch, prior: Tensor, x: Tensor, steps: int, gains: Tenso
     flat = 1 / (data + prior[:, 0])
     sharp = gains[:, 1, None, None] * coverage / (data + gains[:, 2, None, None] * prior[:, 0]).square()
 
-    def product(v):
+    def product(v: Tensor) -> Tensor:
         return down @ _Stencil.apply(problems["stencil"], down @ v @ across) @ across + _Stencil.apply(prior, v)
 
-    def high_pass(v):
+    def high_pass(v: Tensor) -> Tensor:
         return v - pooled(v, 1, 2)
 
-    def dot(a, b):
+    def dot(a: Tensor, b: Tensor) -> Tensor:
         return (a * b).sum((1, 2), keepdim=True) + 1e-20
 
     residual, direction, norm = problems["rhs"] - product(x), torch.zeros_like(x), 1
@@ -55,23 +56,23 @@ def minimise(problems: Batch, prior: Tensor, x: Tensor, steps: int, gains: Tenso
 
 class _Routed(torch.autograd.Function):
     @staticmethod
-    def forward(context, planes, places, factors, count):
+    def forward(context: Any, planes: Tensor, places: np.ndarray, factors: np.ndarray, count: int) -> Tensor:
         context.transposed = places[:, [1, 0, 2]] * (1, 1, -1), factors, planes.shape[1]
         return torch.from_numpy(_route(_flat(planes), places, factors, count)).unflatten(-1, planes.shape[-2:])
 
     @staticmethod
-    def backward(context, gradient):
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         return _Routed.apply(gradient, *context.transposed), None, None, None
 
 
 class _Stencil(torch.autograd.Function):
     @staticmethod
-    def forward(context, stencil, x):
+    def forward(context: Any, stencil: Tensor, x: Tensor) -> Tensor:
         context.save_for_backward(stencil, x)
         return torch.from_numpy(_apply(_flat(stencil), _flat(x), x.shape[-1])).view(x.shape)
 
     @staticmethod
-    def backward(context, gradient):
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         stencil, x = context.saved_tensors
         by_stencil = None
         if context.needs_input_grad[0]:
@@ -90,7 +91,7 @@ def _tables(routes: tuple[Route, ...], side: int) -> tuple[np.ndarray, np.ndarra
 
 
 @numba.njit(fastmath=True)
-def _route(planes, places, factors, count):
+def _route(planes: np.ndarray, places: np.ndarray, factors: np.ndarray, count: int) -> np.ndarray:
     out = np.zeros((len(planes), count, planes.shape[2]), np.float32)
     for b in range(len(planes)):
         for (to, source, shift), factor in zip(places, factors):  # noqa: B905 (Numba has no `strict`)
@@ -101,7 +102,7 @@ def _route(planes, places, factors, count):
 
 
 @numba.njit(fastmath=True)
-def _apply(stencil, x, side):
+def _apply(stencil: np.ndarray, x: np.ndarray, side: int) -> np.ndarray:
     out = stencil[:, 0] * x
     for b in range(len(x)):
         for t in range(1, 13):
@@ -115,7 +116,7 @@ def _apply(stencil, x, side):
 
 
 @numba.njit(fastmath=True)
-def _outer(u, v, side):
+def _outer(u: np.ndarray, v: np.ndarray, side: int) -> np.ndarray:
     """The gradient of u' stencil v."""
     out = np.zeros((len(u), 13, u.shape[1]), np.float32)
     for b in range(len(u)):

@@ -1,4 +1,4 @@
-"""The fitted prior's gain in dB over two tuned classics, on scenes it was not fitted to: python -m bench.prior.compare
+"""The fitted prior's gain in dB over two tuned classics, on scenes it was not fitted to: python -m bench.prior
 
 The classics get 80 CG steps and, for each scene and regime, whichever weight scores best against the truth.
 """
@@ -12,11 +12,11 @@ import skimage.data
 import torch
 from torch import Tensor
 
-from bench.prior.problems import Batch, Regime, batch, problem, squared_error
-from bench.prior.scenes import photograph, print_, stars
-from bench.prior.unrolled import minimise, pooled
 from fastsr.optim.priors.filter_bank import FilterBank
 from fastsr_kernels.stencil import OFFSETS
+from training.prior.problems import Batch, Regime, batch, problem, squared_error
+from training.prior.unrolled import minimise, pooled
+from training.scenes import photograph, stars, text
 
 SIDE = 128
 PHOTOGRAPHS = ("camera.png", "coffee.png", "grass.png", "ihc.png", "page.png")
@@ -90,7 +90,7 @@ def shoot(scenes: list[np.ndarray], regime: Regime) -> Batch:
 
 def main() -> None:
     rng = np.random.default_rng(1)
-    whole = [*(photograph(Path(skimage.data.data_dir, name)) for name in PHOTOGRAPHS), print_(rng), stars(rng)]
+    whole = [*(photograph(Path(skimage.data.data_dir, name)) for name in PHOTOGRAPHS), text(rng), stars(rng)]
     scenes = [scene[(len(scene) - SIDE) // 3 :, (scene.shape[1] - SIDE) // 2 :][:SIDE, :SIDE] for scene in whole]
     row = partial(np.array2string, precision=2, floatmode="fixed", sign="+", suppress_small=True)
     print("scenes:", *PHOTOGRAPHS, "print stars; then the mean without the stars")

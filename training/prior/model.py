@@ -1,15 +1,13 @@
 """`FilterBank` in differentiable form, with the eight symmetries of the square tied in."""
 
-from collections.abc import Mapping
-
 import numpy as np
 import torch
 from torch import Tensor
 
-from bench.prior.problems import Batch
-from bench.prior.unrolled import minimise, pooled, routed
 from fastsr.optim.priors.filter_bank import BASIS, COVERAGE_FLOOR, conditions
 from fastsr_kernels.filter_bank import LOG_WEIGHT_RANGE, PAIRS, ROUTES
+from training.prior.problems import Batch
+from training.prior.unrolled import minimise, pooled, routed
 
 _TAP_ANGLES = np.radians([45, 90, 135, 0])
 _ANGLES = np.radians([0, 45, 90, 135])  # of the four odd filters, and of the four even ones
@@ -18,7 +16,7 @@ _DIFFERENCES = tuple(
     for (k, tap), factor in np.ndenumerate(BASIS.reshape(8, 9))
     if factor
 )
-_GATHER = tuple((*route, 1.0) for route in ROUTES.tolist())
+_GATHER = tuple((to, source, down, right, 1.0) for to, source, down, right in ROUTES.tolist())
 
 # Identity, mirror, transpose and quarter turn; the half turn changes no energy. How each reorders four
 # orientations that start on an axis, and four that lie between axis and diagonal.
@@ -62,10 +60,6 @@ class Model(torch.nn.Module):
             name: (self.free[name].flatten(1) @ symmetry).view(-1, *first.shape) * torch.tensor(pace).float()
             for name, (first, pace, symmetry) in self.layout.items()
         }
-
-    def adopt(self, tables: Mapping[str, np.ndarray]) -> None:
-        for name, (_, pace, _) in self.layout.items():
-            self.free[name].data[:] = torch.from_numpy(tables[name] / np.float32(pace))
 
     def forward(self, problems: Batch, steps: list[int]) -> Tensor:
         x, tables = problems["start"], self.tables()

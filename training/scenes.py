@@ -1,13 +1,14 @@
-"""Scenes to fit and test the prior on, grey and in 0..255: photographs, shapes, print and stars."""
+"""Scenes to fit on, in 0..255: photographs, shapes, print, rough ground and stars."""
 
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
-from scipy import ndimage
+from scipy import fft, ndimage
 
 SIDE = 256
 FINE = 4  # synthetic scenes are drawn this much larger, then reduced
+_FILTERS = Image.Resampling.LANCZOS, Image.Resampling.BICUBIC, Image.Resampling.BOX
 
 
 def photograph(path: Path, reduction: float = 1) -> np.ndarray:
@@ -36,7 +37,7 @@ def dead_leaves(rng: np.random.Generator) -> np.ndarray:
     return _reduced(image, rng)
 
 
-def print_(rng: np.random.Generator) -> np.ndarray:
+def text(rng: np.random.Generator) -> np.ndarray:
     """Lines of random letters, nearly level."""
     image = Image.new("L", (SIDE * FINE, SIDE * FINE), int(rng.integers(170, 240)))
     draw, top = ImageDraw.Draw(image), 0
@@ -58,14 +59,33 @@ def stars(rng: np.random.Generator) -> np.ndarray:
     return 30 + sky + nebula / nebula.std() * rng.uniform(0, 8)
 
 
-def training_scenes(folder: Path, rng: np.random.Generator) -> list[np.ndarray]:
-    """The folder's photographs at several sizes, crisper and softer copies of them, and synthetic scenes."""
-    paths = sorted(folder.iterdir())
+def relief(rng: np.random.Generator) -> np.ndarray:
+    """Rough ground in slanting light: all texture, and few clean edges."""
+    frequency = np.hypot(*np.indices((SIDE + 1, SIDE)) + 1.0)
+    heights = fft.idctn(rng.standard_normal(frequency.shape) / frequency ** rng.uniform(1.7, 2.3))
+    slopes = np.diff(np.abs(np.sin(heights / heights.std() * rng.uniform(0.5, 3))), axis=0)
+    return 255 / (1 + np.exp(slopes / slopes.std() * rng.uniform(0.4, 1.5) + rng.uniform(-0.5, 1)))
+
+
+def optics_scenes(paths: list[Path], rng: np.random.Generator) -> list[np.ndarray]:
+    """8-bit (H, W, C) pictures: the photographs at several sizes, and a fifth as many drawn scenes."""
+    scenes = []
+    for path in paths:
+        image = Image.open(path).convert("RGB")
+        for side in np.geomspace(1.1 * SIDE, max(min(image.size), 1.1 * SIDE), 7):
+            size = [round(length * side / min(image.size)) for length in image.size]
+            scenes.append(np.asarray(image.resize(size, _FILTERS[rng.integers(len(_FILTERS))])))
+    draws = np.resize([dead_leaves, text, dead_leaves, stars, text, relief, dead_leaves], len(scenes) // 5)
+    return scenes + [(draw(rng).clip(0, 255) + 0.5).astype(np.uint8)[..., None] for draw in draws]
+
+
+def prior_scenes(paths: list[Path], rng: np.random.Generator) -> list[np.ndarray]:
+    """Grey pictures: the photographs at several sizes, crisper and softer copies of them, and drawn scenes."""
     photographs = [photograph(path, reduction) for path in paths for reduction in (1, 1.4, 2)]
     crisp = [2 * scene - ndimage.gaussian_filter(scene, 0.55) for scene in photographs[1::3]]
     crisp += [scene[::2, ::2] for scene in photographs[::3]]
     soft = [ndimage.gaussian_filter(scene, rng.uniform(0.8, 2.5)) for scene in photographs[2::9]]
-    drawn = [draw(rng) for draw, count in ((dead_leaves, 10), (print_, 8), (stars, 8)) for _ in range(count)]
+    drawn = [draw(rng) for draw in np.resize([dead_leaves, text, stars], len(paths))]
     return photographs + crisp + soft + drawn
 
 

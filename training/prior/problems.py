@@ -107,7 +107,7 @@ def _positions(side: int, regime: Regime, rng: np.random.Generator) -> np.ndarra
 
 def _usable(positions: np.ndarray, side: int, gaps: str, rng: np.random.Generator) -> np.ndarray:
     frames = len(positions)
-    usable = ((positions > 0.5) & (positions < side - 1.5)).all(-1)
+    usable = (positions.min(-1) > 0.5) & (positions.max(-1) < side - 1.5)
     if gaps == "border":
         return usable & (positions[..., 0] > rng.uniform(5, 12, (frames, 1)))
     if gaps != "none":
@@ -132,7 +132,7 @@ def _cosines(side: int) -> np.ndarray:
 
 
 @numba.njit(fastmath=True)
-def _spline(row, col):
+def _spline(row: float, col: float) -> tuple[float, ...]:
     """The nine quadratic B-spline weights of a point so far from their centre."""
     a, b, c = 0.5 * (0.5 - row) ** 2, 0.75 - row * row, 0.5 * (0.5 + row) ** 2
     u, v, w = 0.5 * (0.5 - col) ** 2, 0.75 - col * col, 0.5 * (0.5 + col) ** 2
@@ -140,7 +140,7 @@ def _spline(row, col):
 
 
 @numba.njit(fastmath=True)
-def _fold(image, believed, actual, noise):
+def _fold(image: np.ndarray, believed: np.ndarray, actual: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, ...]:
     """Sample `image` at the `actual` places; return S'S, S'y and S'1 for the `believed` ones."""
     stencil = np.zeros((13, *image.shape), np.float32)
     sums, counts = np.zeros_like(image), np.zeros_like(image)

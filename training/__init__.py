@@ -1,0 +1,1 @@
+"""What fits the shipped networks. See docs/networks.md."""

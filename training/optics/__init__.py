@@ -1,0 +1,1 @@
+"""Simulated bursts, and the fit of the blur and transfer networks on them."""

@@ -1,0 +1,1 @@
+"""The fit of the filter-bank prior, through a differentiable copy of the solver."""
