@@ -83,7 +83,7 @@ class Auto:
         fit = reweighting.checked(fit)
         image = bound.project(fit.image)
         if fit.inliers is not None and (light := bound.light(image)) is not None:
-            image = with_measured_flux(image, light, fit.data, fit.inliers)
+            image = with_measured_flux(image, light, fit.data, fit.inliers, scene.blur.margin)
         return replace(fit, image=image)
 
 

@@ -8,6 +8,7 @@ faint. One Richardson-Lucy step on the light L above the ground, pooled over a b
 W is even across a star, so each frame measures its whole flux or none of it.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -18,19 +19,20 @@ from fastsr.model.convolution import smooth
 from fastsr.model.filters import eroded
 from fastsr.optim.data_term import DataTerm
 
-_REACH = 4  # low-res pixels
+_BEYOND = 1  # low-res pixels, by which the box reaches past the blur
 _MOST = 0.3  # of the light, that may be added or taken
 
 
-def with_measured_flux(image: ndarray, light: ndarray, data: DataTerm, inliers: ndarray) -> ndarray:
-    """`light` is in the camera's channels."""
-    burst, radius = data.burst, round(_REACH * data.operator.grid.zoom)
+def with_measured_flux(image: ndarray, light: ndarray, data: DataTerm, inliers: ndarray, margin: int) -> ndarray:
+    """`light` is in the camera's channels, and `margin` is the blur's."""
+    burst, zoom = data.burst, data.operator.grid.zoom
+    reach = _BEYOND + math.ceil(margin / zoom)
     predicted = data.predict(image)
-    weights = burst.weights * eroded(np.where(burst.weights > 0, inliers, np.float32(1)), _REACH) * (predicted[0] != 0)
+    weights = burst.weights * eroded(np.where(burst.weights > 0, inliers, np.float32(1)), reach) * (predicted[0] != 0)
 
     def pooled(planes: ndarray) -> ndarray:
         sums = DataTerm(data.operator, replace(burst, planes=planes), weights).rhs
-        return smooth(mixed(burst.basis.T, sums), np.ones(2 * radius + 1))
+        return smooth(mixed(burst.basis.T, sums), np.ones(2 * round(reach * zoom) + 1))
 
     missing, shown = pooled(burst.planes - predicted), pooled(data.predict(mixed(burst.basis, light)))
     return image + mixed(burst.basis, light * np.clip(missing / np.maximum(shown, np.float32(1e-12)), -_MOST, _MOST))
