@@ -44,8 +44,7 @@ def estimate_noise(scene: Scene, pilots: Sequence[Pilot]) -> Noise:
     variances, white, levels, slopes = blocks[:, blocks[1] >= quantile(blocks[1], 0.75) / 3]
     noise = _sensor_noise(np.maximum(variances / quantile(white, _LOW), _least_noise(scene) ** 2), levels)
     sigma = noise.sigma if scene.request.noise is None else scene.noise.sigma
-    dark, shot, least = noise.sensor_terms
-    beyond = variances / quantile(white) - np.maximum(dark + shot * levels, least)
+    beyond = variances / quantile(white) - noise.sensor_variance(levels)
     jitter = max(weighted_quantile(beyond / (slopes + 1e-20), slopes, _LOW_ON_SLOPES), 0) ** 0.5
     lighting = max(quantile(changes), scene.noise.lighting**2) ** 0.5
     return replace(noise, sigma=sigma, jitter=jitter, lighting=lighting, outliers=outliers)
@@ -71,7 +70,12 @@ def _sensor_noise(variances: ndarray, levels: ndarray) -> Noise:
     halves = levels < level, levels >= level
     if min(map(np.count_nonzero, halves)) <= 20:
         return Noise(even**0.5)
-    (dim, low), (bright, high) = ((quantile(levels[half]), quantile(variances[half], _LOW)) for half in halves)
+    (dim, bright), low, high = (quantile(levels[half]) for half in halves), even, even
+    for _ in range(3):  # a half's quietest blocks are its darkest, until the rise so far is divided out
+        rise = np.maximum(low + (high - low) * (levels - dim) / (bright - dim + 1e-9), min(low, high) / 2)
+        low, high = (
+            old * quantile((variances / rise)[half], _LOW) for old, half in zip((low, high), halves, strict=True)
+        )
     share = max(1 - _UNEVEN / (abs(np.log(high / low)) + 1e-9), 0)
     variance = max(even, (1 - share) * even + share * (high + low) / 2)
     return Noise(

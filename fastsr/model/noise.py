@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+from numpy import ndarray
+
 
 @dataclass(frozen=True)
 class Noise:
@@ -24,6 +27,10 @@ class Noise:
         """(a, b, c), where the sensor's variance is `max(a + b * luma, c)`."""
         variance = self.sigma**2
         return variance * (1 - self.shot * self.level), variance * self.shot, variance * self.dim / 2
+
+    def sensor_variance(self, luma: ndarray) -> ndarray:
+        dark, shot, least = map(np.float32, self.sensor_terms)
+        return np.maximum(dark + shot * luma, least)
 
     def total(self, energy: float) -> float:
         """The rms error in a picture whose mean squared slope along each axis is `energy`."""

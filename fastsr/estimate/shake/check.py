@@ -29,15 +29,25 @@ def credence(pilots: Sequence[Pilot]) -> ndarray:
     return np.clip(np.maximum(quantile(losses, 0.8), losses / 2) / _CHANCE - 1, 0, 1).astype(np.float32)
 
 
+def usual_residual(pilots: Sequence[Pilot]) -> float:
+    """The median, which movers do not reach, at half the resolution, where there is less noise."""
+    residuals = []
+    for pilot in pilots:
+        means, known = averaged((pilot.burst.planes - pilot.predicted)[0], _known(pilot), BELL, 2)
+        residuals.append(means[known >= 0.9 * known.max()])
+    return quantile(np.abs(np.concatenate(residuals)))
+
+
+def _known(pilot: Pilot) -> ndarray:
+    return ((pilot.predicted[0] != 0) & (pilot.burst.weights > UNJUDGED)).astype(np.float32)
+
+
 def softness(pilots: Sequence[Pilot]) -> ndarray:
     """Per frame, the log of the slope energy that it lacks along its worst direction, beyond doubt.
 
     Halving takes out most aliasing and a mosaic's pattern. A dim scene needs halving again, to rise above its noise.
     """
-    stacks, losses = [], list[ndarray]()
-    for pilot in pilots:
-        known = ((pilot.predicted[0] != 0) & (pilot.burst.weights > UNJUDGED)).astype(np.float32)
-        stacks.append((pilot.burst.planes[0], pilot.predicted[0], known))
+    stacks, losses = [(each.burst.planes[0], each.predicted[0], _known(each)) for each in pilots], list[ndarray]()
     for level in range(2):
         stacks = [
             (averaged(own, known, BELL, 2)[0], *averaged(expected, known, BELL, 2)) for own, expected, known in stacks

@@ -8,9 +8,9 @@ from numpy import ndarray
 
 from fastsr.estimate.motion.alignment import Fit, at_rest
 from fastsr.estimate.motion.registration import composed, fitted_model, luma_gain
-from fastsr.estimate.pilot import Pilot, deviation
+from fastsr.estimate.pilot import Pilot
 from fastsr.estimate.shake.blind import with_blind_paths
-from fastsr.estimate.shake.check import credence
+from fastsr.estimate.shake.check import credence, usual_residual
 from fastsr.estimate.shake.kernel_fit import measure
 from fastsr.estimate.shake.paths import BASIS, pruned, shrunk
 from fastsr.estimate.shake.pilot import ShakenPilot, solve_shaken_pilot
@@ -21,7 +21,7 @@ from fastsr.scene.scene import Scene
 
 _ROUNDS = 2  # against aliasing, which the blind fit ignores and which an output at scale 1 keeps
 _SMOOTHNESS = 4000  # in noise variances; it joins a path's taps into a line
-_OVERFIT = 0.75  # of the deviation: what kernels leave that only fit noise, aliasing or a mover
+_OVERFIT = 0.8  # of the residual: what kernels leave that only fit noise, aliasing or a mover
 _SHIFT = slice(2, 6, 3)  # of a homography's parameters
 
 
@@ -38,7 +38,7 @@ def estimate_shake(scene: Scene, pilots: list[Pilot]) -> tuple[Scene, list[Pilot
         shaken = refine_shake(shaken, own, n * _SMOOTHNESS / max(scene.request.grid.scale) ** 4, shares)
         images = [each.image for each in own]
     others: list[Pilot] = [solve_shaken_pilot(shaken, each.window, shaken.blur.margin, None, True) for each in pilots]
-    is_better = scene.request.psf_is_whole or deviation(others) < _OVERFIT * deviation(pilots)
+    is_better = scene.request.psf_is_whole or usual_residual(others) < _OVERFIT * usual_residual(pilots)
     return (shaken, others) if is_better else (scene, pilots)
 
 

@@ -31,7 +31,8 @@ class SingleFrame:
         self._burst = burst = self.job.scene.read(self.grid)
         self._operator = Operator(burst.warp, burst.frame_shape, self.grid, self.job.scene.blur, clamp=True)
         self._to_grid, self._values = self.grid.matrix @ burst.warp.maps[0], picture(burst)
-        self._precision = burst.weights * np.float32(job.scene.noise.sigma**-2)
+        luma = _filtered(mixed(self._colour.basis[:1], self._values), _POOL)
+        self._precision = burst.weights / job.scene.noise.sensor_variance(luma)
         self.detail = self._loudness(self._values - _filtered(self._values, _TENT))
 
     def misfit(self, planes: ndarray) -> ndarray:
