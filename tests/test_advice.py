@@ -59,8 +59,9 @@ def test_the_advised_scale_holds_nearly_all_that_the_larger_one_does(camera, cau
 def test_a_scene_that_changes_is_named_as_the_cause():
     frames = shoot(3).frames
     others = np.r_[:7, 9:16]
-    frames[others, 6:] = np.random.default_rng(0).uniform(0, 255, frames[others, 6:].shape)
-    advice = fastsr.super_resolve(frames, 3, reference=8, motion=shoot(3).motion).advice
+    for k in others:
+        frames[k, 6:] = np.roll(frames[k, 6:], 3 * k + 7, 1)
+    advice = fastsr.super_resolve(frames, 3, reference=8, motion=shoot(3).motion, psf=1.2, noise=2).advice
     assert (advice.cause, advice.scale <= 1.5) == ("change", True)
 
 
