@@ -23,8 +23,7 @@ def failure(
     Something that only this frame shows is missed by both, and so blames neither.
     """
     known = np.isfinite(predicted[0] + enlarged[0]) & (frame.weights > 0)
-    dark, shot, least = map(np.float32, noise.sensor_terms)
-    variances = np.maximum(dark + shot * frame.planes[0], least) / (frame.weights + np.float32(1e-12))
+    variances = noise.sensor_variance(frame.planes[0]) / (frame.weights + np.float32(1e-12))
     ours, plain = (np.square(each - frame.planes).mean(0) for each in (predicted, enlarged))
     ours, plain = smooth(
         np.where(known, np.concatenate([ours / np.float32(slack), plain + variances]), np.float32(0)), _POOL

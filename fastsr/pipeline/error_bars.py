@@ -93,6 +93,5 @@ def _probed(job: Job, problem: Problem) -> ndarray:
 
 def _variances(burst: Burst, noise: Noise) -> ndarray:
     """(N, h, w): the sensor's, and 0 where a sample is invalid."""
-    dark, shot, least = map(np.float32, noise.sensor_terms)
-    variances = np.maximum(dark + shot * burst.planes[0], least)
+    variances = noise.sensor_variance(burst.planes[0])
     return np.divide(variances, burst.weights, out=np.zeros_like(variances), where=burst.weights > 0)

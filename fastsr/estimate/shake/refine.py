@@ -21,13 +21,15 @@ from fastsr.scene.scene import Scene
 
 _ROUNDS = 2  # against aliasing, which the blind fit ignores and which an output at scale 1 keeps
 _SMOOTHNESS = 4000  # in noise variances; it joins a path's taps into a line
+_MOST_FRAMES = 256  # each kernel costs more memory than a small frame does
 _OVERFIT = 0.8  # of the residual: what kernels leave that only fit noise, aliasing or a mover
 _SHIFT = slice(2, 6, 3)  # of a homography's parameters
 
 
 def estimate_shake(scene: Scene, pilots: list[Pilot]) -> tuple[Scene, list[Pilot]]:
     """The scene with each frame's own blur, and pilots that allow for it; or both unchanged if frames blur alike."""
-    shares = np.zeros(len(scene.used)) if scene.request.psf_is_whole else credence(pilots)
+    is_sought = not scene.request.psf_is_whole and len(scene.used) <= _MOST_FRAMES
+    shares = credence(pilots) if is_sought else np.zeros(len(scene.used))
     shaken = with_blind_paths(scene, shares) if shares.any() else scene
     if not shaken.blur.varies:
         return scene, pilots
