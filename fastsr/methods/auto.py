@@ -28,8 +28,8 @@ from fastsr_kernels.tikhonov import add_tikhonov
 _FAINT, _CHROMA_EFFORT = 0.25, 0.4  # of luma's slope energy, and of its steps
 _FLOW_EFFORT = 1.5  # the estimate must keep up with a changing flow
 _SETTLED = 8e-4  # fall in cost per pixel at x2, in noise variances, under which a CG step is the round's last
-_WIDEST_RATIO = 3  # of the whole error to the sensor's, which bounds the weights' range and so the CG steps
-_COARSE, _MOST_JITTER = 0.12, 0.15  # low-res pixels: from here errors are large enough to pass for edges; and a cap
+_WIDEST_RATIO = 1.5  # of the whole error to the sensor's, which bounds the weights' range and so the CG steps
+_COARSE, _MOST_JITTER = 0.125, 0.15  # low-res pixels: from here errors are large enough to pass for edges; and a cap
 _THIN, _THIN_WEIGHT = 0.4, 0.002  # share of the mean coverage under which the prior was not fitted, and T's rise there
 _INNER_STEPS = 10  # that stand in for exact ones where blurs differ; aliasing needs more exact ones at larger scales
 _BOUND_ROUNDS = 10  # more, at most, while the lower bound is broken

@@ -16,6 +16,13 @@ from fastsr.estimate.ranks import quantile
 from fastsr.model.photometry import Transfer
 from fastsr.scene.scene import Scene
 
+# Priors that the networks lack. Jitter is the mark of a camera that finishes its pictures: such a camera sharpens, and
+# bends its values after the blur, though its processing hides that from the edges.
+_FINISHED, _UNFINISHED_COST = 0.03, 0.5  # jitter; and the decibels that a dark halo must gain without any
+_CURVE_ODDS, _MOST_JITTER = 55, 0.125  # log odds for each pixel of jitter, up to so much
+_SCALES, _LEAST_UNDER_FLOW = (2.5, 4), (0, 0.28)  # sigmas: at large scales, flow sharpens the pilots' edges
+_DARK_GROUND = 0.08  # of white: a median under this is a sky, whose lights are seldom sRGB and must keep their flux
+_WIDENING = 1.08  # of a round lens's variance, which the network puts too low
 _RESIDUALS = 4000  # of each pilot, that are looked at
 _MEDIAN_SQUARE = 0.455  # of a standard normal variable
 
@@ -25,15 +32,16 @@ def estimate_optics(scene: Scene, pilots: list[Pilot], finds_transfer: bool) -> 
     request, scale = scene.request, scene.request.grid.scale
     luma = luma_range(scene) if finds_transfer and request.transfer != "linear" else None
     is_curved = luma is not None and request.transfer == "srgb"
+    least = float(np.interp(min(scale), _SCALES, _LEAST_UNDER_FLOW)) * scene.motion.estimates_flow
     is_wanted = request.psfs is None or (luma and not is_curved)
     edges = find_edges(fusion_of(scene, pilots)) if pilots and is_wanted else None
-    psf = scene.psf if request.psfs else lens_psf(estimate_lens(edges), scale)
+    psf = scene.psf if request.psfs else lens_psf(estimate_lens(edges, scene.noise.jitter, least), scale)
     smear = find_smear(edges, luma) if edges and may_have_zeros(psf, scale) else None
     if request.psfs is None:
         psf = smear.psf(scale) if smear else psf
         scene = replace(scene, blur=replace(scene.blur, psfs=(psf,) * len(scene.used)))
-    if edges and luma and not is_curved:
-        is_curved = smear.in_linear_light if smear else blurred_in_linear_light(edges, luma)
+    if edges and luma and not is_curved and luma.zero + luma.unit * quantile(edges.windows[:, ::4, ::4]) > _DARK_GROUND:
+        is_curved = smear.in_linear_light if smear else blurred_in_linear_light(edges, luma, scene.noise.jitter)
     return replace(scene, transfer=srgb_range(scene)) if is_curved else scene
 
 
@@ -55,17 +63,24 @@ def _squared_residuals(pilot: Pilot) -> ndarray:
     return (weights * (values - predicted) ** 2)[(weights > 0) & (predicted != 0)]
 
 
-def estimate_lens(edges: Edges | None) -> Lens:
-    """The lens that loses the fewest decibels on average, short of ringing. Without edges, a typical one."""
+def estimate_lens(edges: Edges | None, jitter: float = 0, least: float = 0) -> Lens:
+    """The lens that loses the fewest decibels on average, short of ringing. Without edges, a typical one.
+
+    Its sigma is at `least` so much.
+    """
     if edges is None:
         return Lens(TYPICAL_OPTICS**2, TYPICAL_OPTICS**2)
     outputs, direction = predict("optics", edges.of_blur())
-    return Lens(*map(float, lens_of_kind(int(outputs[: len(KINDS)].argmax()), outputs, direction)))
+    lenses = [Lens(*map(float, lens_of_kind(kind, outputs, direction))) for kind in range(len(KINDS))]
+    costs = np.array([lens.halo < 0 for lens in lenses]) * _UNFINISHED_COST * max(1 - (jitter / _FINISHED) ** 2, 0)
+    lens = lenses[(outputs[: len(KINDS)] - costs).argmax()]
+    lens = lens if lens.halo else lens._replace(down=lens.down * _WIDENING, across=lens.across * _WIDENING)
+    return lens if lens.down + lens.across >= 2 * least**2 else Lens(least**2, least**2)
 
 
-def blurred_in_linear_light(edges: Edges, luma: Transfer) -> bool:
+def blurred_in_linear_light(edges: Edges, luma: Transfer, jitter: float = 0) -> bool:
     """A curve that came after the blur steepens the dark foot of an edge, the more so the higher its contrast."""
-    return bool(predict("transfer", edges.of_curve(*luma))[0][0] > 0)
+    return bool(predict("transfer", edges.of_curve(*luma))[0][0] + _CURVE_ODDS * min(jitter, _MOST_JITTER) > 0)
 
 
 def srgb_range(scene: Scene) -> Transfer | None:
