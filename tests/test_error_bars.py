@@ -35,7 +35,7 @@ def test_uncertainty_is_that_of_a_monte_carlo_run(method, camera, share):
     shot, mask = burst(side=40, noise=0, **camera), np.ones((8, 20, 20), bool)
     mask[:4, :10] = False
     known = {"motion": shot.motion, "psf": shot.psf, "noise": 400, "mask": mask, "cfa": camera.get("cfa")}
-    bursts = [noisy(100.0 * shot.frames, 400, seed) for seed in range(100 if method == "fuse" else 30)]
+    bursts = [noisy(100.0 * shot.frames, 400, seed) for seed in range(100)]
     spread = fastsr.Plan((20, 20), method=method, **known).map(bursts).std(0, ddof=1)
     ratios = fastsr.super_resolve(bursts[0], method=method, **known).uncertainty / spread
     assert np.mean(np.abs(ratios - 1) < 0.25) > share

@@ -53,7 +53,7 @@ class Auto:
         repeated = (jitter * grid.zoom) ** 2 / 8 * (1 + (jitter / _COARSE) ** 4)
         effort = _FLOW_EFFORT if scene.motion.estimates_flow else 1
         reweighting = Reweighting(problem, noise, (sigma / noise.sigma) ** 2, len(prior.steps))
-        bound, image = LowerBound(problem.burst, grid, noise.sigma * noise.dim**0.5), reweighting.start.average()
+        bound, image = LowerBound(problem.burst, grid, scene.noise.sigma * noise.dim**0.5), reweighting.start.average()
 
         def majoriser(data: DataTerm, image: ndarray, n: int) -> Quadratic:
             stencil = prior.stencil(image, n, data.coverage)

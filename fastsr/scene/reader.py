@@ -45,7 +45,8 @@ def read_planes(
     censored = Censored.of(planes, ceilings, weights)
     # A bound says little where a darker frame can measure past it.
     for n in np.flatnonzero(ceilings < ceilings.max()):
-        weights[n, (planes[:, n] >= ceilings[n]).all(0)] /= 1 + ((ceilings.max() - ceilings[n]) / _HEADROOM) ** 2
+        shares = (planes[:, n] >= ceilings[n]).mean(0, dtype=np.float32)  # of the channels
+        weights[n] /= 1 + np.square((ceilings.max() - ceilings[n]) / _HEADROOM * shares**2)
     for c, n in np.argwhere(np.isnan(planes).any((2, 3))) if censored.may_be_lower.any() else ():
         known = ~np.isnan(planes[c, n]) & (weights[n] > 0)
         planes[c, n] = inpainted(np.nan_to_num(planes[c, n, None]), known[None].astype(np.float32), 0.02)[0]
