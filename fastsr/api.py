@@ -81,8 +81,9 @@ def super_resolve(
         flat: The same, and already free of its own dark. Each frame is divided by it over its mean, colour by colour.
         best: Use only the sharpest frames: a share under 1, or a count.
         develop: False leaves merged camera RAW linear, in the camera's colours and counts.
-        dtype: Of the output, which stays in the input's units. Default: the input's. "float32" keeps the
-            precision that stacking gains; integers are rounded and clipped.
+        dtype: Of the output, which stays in the input's units. Default: the input's, but floats for calibrated
+            frames or a few photons a pixel. "float32" keeps the precision that stacking gains; integers are rounded
+            and clipped.
         out: An array-like, or a .npy, .tif or .zarr path, to stream the result into. An interrupted .zarr resumes.
         overwrite: Whether `out` may replace a file that exists.
         client: A `distributed.Client` whose workers solve the tiles.

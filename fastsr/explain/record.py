@@ -62,7 +62,7 @@ class Record:
 
     @property
     def paths(self) -> tuple[Path, ...]:
-        """The files that the frames came from."""
+        """The files that the frames came from, then those of `dark` and `flat`."""
         return self.scene.request.frames.paths
 
     @property
