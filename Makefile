@@ -16,7 +16,7 @@ test: $(HAS)-test
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 # Apart from `test`, since PyTorch can be a download of several GB.
 test-training: $(HAS)-test $(HAS)-train

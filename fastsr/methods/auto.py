@@ -29,7 +29,7 @@ _FAINT, _CHROMA_EFFORT = 0.25, 0.4  # of luma's slope energy, and of its steps
 _FLOW_EFFORT = 1.5  # the estimate must keep up with a changing flow
 _SETTLED = 8e-4  # fall in cost per pixel at x2, in noise variances, under which a CG step is the round's last
 _WIDEST_RATIO = 1.5  # of the whole error to the sensor's, which bounds the weights' range and so the CG steps
-_COARSE, _MOST_JITTER = 0.125, 0.15  # low-res pixels: from here errors are large enough to pass for edges; and a cap
+_COARSE, _MOST_JITTER = 0.14, 0.16  # low-res pixels: from here errors are large enough to pass for edges; and a cap
 _THIN, _THIN_WEIGHT = 0.4, 0.002  # share of the mean coverage under which the prior was not fitted, and T's rise there
 _INNER_STEPS = 10  # that stand in for exact ones where blurs differ; aliasing needs more exact ones at larger scales
 _BOUND_ROUNDS = 10  # more, at most, while the lower bound is broken
@@ -45,7 +45,9 @@ class Auto:
     def solve(self, problem: Problem) -> Reconstruction:
         scene, grid = problem.scene, problem.grid
         sigma = scene.noise.total(scene.colour.energies.sum())
-        noise = replace(scene.noise, sigma=max(scene.noise.sigma, sigma / _WIDEST_RATIO))
+        # Jitter that comes with many outliers is motion's, and stays on slopes. Else it is a codec's, and spills over.
+        ratio = min(1 + 3 * scene.noise.outliers, _WIDEST_RATIO)
+        noise = replace(scene.noise, sigma=max(scene.noise.sigma, sigma / ratio))
         sigma *= noise.dim**0.5  # the prior must spare the detail of the quietest parts
         prior = FilterBank(sigma, scene.density, scene.blur.width, grid.zoom)
         factors = np.float32(scene.request.strength) * channel_factors(scene.colour.energies)
@@ -53,7 +55,8 @@ class Auto:
         repeated = (jitter * grid.zoom) ** 2 / 8 * (1 + (jitter / _COARSE) ** 4)
         effort = _FLOW_EFFORT if scene.motion.estimates_flow else 1
         reweighting = Reweighting(problem, noise, (sigma / noise.sigma) ** 2, len(prior.steps))
-        bound, image = LowerBound(problem.burst, grid, scene.noise.sigma * noise.dim**0.5), reweighting.start.average()
+        bound = LowerBound(problem.burst, grid, scene.noise.sigma * noise.dim**0.5, scene.blur.shaken[scene.reference])
+        image = reweighting.start.average()
 
         def majoriser(data: DataTerm, image: ndarray, n: int) -> Quadratic:
             stencil = prior.stencil(image, n, data.coverage)
@@ -65,8 +68,7 @@ class Auto:
 
         def steps() -> Iterator[int]:
             yield from (math.ceil(effort * count) for count in prior.steps)
-            # A smeared reference hides the scene's valleys, so its bound is often broken, and each round is dear.
-            for _ in range(0 if scene.blur.varies else _BOUND_ROUNDS):
+            for _ in range(0 if scene.blur.varies else _BOUND_ROUNDS):  # with a blur for each frame, a round is dear
                 if not bound.is_broken(image):
                     return
                 yield prior.steps[-1]

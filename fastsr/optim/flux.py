@@ -20,6 +20,7 @@ from fastsr.model.filters import eroded
 from fastsr.optim.data_term import DataTerm
 
 _BEYOND = 1  # low-res pixels, by which the box reaches past the blur
+_INLYING = np.float32(0.03)  # a sharp star is predicted poorly, so only gross outliers lose their say
 _MOST = 0.3  # of the light, that may be added or taken
 
 
@@ -28,7 +29,11 @@ def with_measured_flux(image: ndarray, light: ndarray, data: DataTerm, inliers: 
     burst, zoom = data.burst, data.operator.grid.zoom
     reach = _BEYOND + math.ceil(margin / zoom)
     predicted = data.predict(image)
-    weights = burst.weights * eroded(np.where(burst.weights > 0, inliers, np.float32(1)), reach) * (predicted[0] != 0)
+    weights = (
+        burst.weights
+        * eroded(np.where(burst.weights > 0, np.minimum(inliers / _INLYING, 1), np.float32(1)), reach)
+        * (predicted[0] != 0)
+    )
 
     def pooled(planes: ndarray) -> ndarray:
         sums = DataTerm(data.operator, replace(burst, planes=planes), weights).rhs

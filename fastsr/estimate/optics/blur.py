@@ -21,7 +21,7 @@ from fastsr.scene.scene import Scene
 _FINISHED, _UNFINISHED_COST = 0.03, 1.0  # jitter; and the decibels that a dark halo must gain without any
 _CURVE_ODDS, _MOST_JITTER = 55, 0.125  # log odds for each pixel of jitter, up to so much
 _SCALES, _LEAST_UNDER_FLOW = (2.5, 4), (0, 0.28)  # sigmas: at large scales, flow sharpens the pilots' edges
-_DARK_GROUND = 0.08  # of white: a median under this is a sky, whose lights are seldom sRGB and must keep their flux
+_DARK_GROUND = 0.12  # of the range: a median under this is a sky, whose lights are seldom sharpened or sRGB
 _WIDENING = 1.04  # of a round lens's variance, which the network puts too low
 _RESIDUALS = 4000  # of each pilot, that are looked at
 _MEDIAN_SQUARE = 0.455  # of a standard normal variable
@@ -40,7 +40,7 @@ def estimate_optics(scene: Scene, pilots: list[Pilot], finds_transfer: bool) -> 
     if request.psfs is None:
         psf = smear.psf(scale) if smear else psf
         scene = replace(scene, blur=replace(scene.blur, psfs=(psf,) * len(scene.used)))
-    if edges and luma and not is_curved and luma.zero + luma.unit * quantile(edges.windows[:, ::4, ::4]) > _DARK_GROUND:
+    if edges and luma and not is_curved and not _is_sky(edges):
         is_curved = smear.in_linear_light if smear else blurred_in_linear_light(edges, luma, scene.noise.jitter)
     return replace(scene, transfer=srgb_range(scene)) if is_curved else scene
 
@@ -72,10 +72,15 @@ def estimate_lens(edges: Edges | None, jitter: float = 0, least: float = 0) -> L
         return Lens(TYPICAL_OPTICS**2, TYPICAL_OPTICS**2)
     outputs, direction = predict("optics", edges.of_blur())
     lenses = [Lens(*map(float, lens_of_kind(kind, outputs, direction))) for kind in range(len(KINDS))]
-    costs = np.array([lens.halo < 0 for lens in lenses]) * _UNFINISHED_COST * max(1 - (jitter / _FINISHED) ** 2, 0)
+    cost = np.inf if _is_sky(edges) else _UNFINISHED_COST * max(1 - (jitter / _FINISHED) ** 2, 0)
+    costs = [cost if lens.halo < 0 else 0 for lens in lenses]
     lens = lenses[(outputs[: len(KINDS)] - costs).argmax()]
     lens = lens if lens.halo else lens._replace(down=lens.down * _WIDENING, across=lens.across * _WIDENING)
     return lens if lens.down + lens.across >= 2 * least**2 else Lens(least**2, least**2)
+
+
+def _is_sky(edges: Edges) -> bool:
+    return bool(quantile(edges.windows[:, ::4, ::4]) - edges.windows.min() < _DARK_GROUND * np.ptp(edges.windows))
 
 
 def blurred_in_linear_light(edges: Edges, luma: Transfer, jitter: float = 0) -> bool:

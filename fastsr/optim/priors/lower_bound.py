@@ -18,15 +18,18 @@ _NOISE_REACH = 4.5  # sigmas by which noise alone takes the least of a block und
 _TAIL = 4  # times the distance from the median to the lower quartile, that the darkest value is taken to be
 _DEEPENING = 8  # times its depth in the frame, by which deblurring may deepen a valley
 _RHO = np.array([0.034, 0.004], np.float32)  # of the data's weight: where the bound was ever active, and elsewhere
-_TOLERANCE = 0.003  # share of the light above the bound, that may lie under it
+_UNBOUNDED = -1e3
+_TOLERANCE = 0.001  # share of the light above the bound, that may lie under it
 _LIGHTS = 0.2  # of the variance about the ground
 
 
 class LowerBound:
     """In the camera's channels. It idles until the image breaks it."""
 
-    def __init__(self, burst: Burst, grid: Grid, noise: float) -> None:
+    def __init__(self, burst: Burst, grid: Grid, noise: float, is_smeared: bool) -> None:
         self._basis, (self._l, self._ground) = burst.basis, _ground(burst, grid, noise)
+        if is_smeared:  # then the reference hides the scene's valleys
+            self._l[:] = _UNBOUNDED
         self._u: ndarray | None = None
         self._active = np.zeros(grid.shape, bool)
 
@@ -70,7 +73,7 @@ def _ground(burst: Burst, grid: Grid, noise: float) -> tuple[ndarray, ndarray]:
     blocks = values[:, : down * rows, : across * cols].reshape(-1, down, rows, across, cols).swapaxes(2, 3)
     blocks = np.sort(blocks.reshape(-1, down, across, rows * cols))
     ranks = (np.isfinite(blocks).sum(-1, keepdims=True) * np.array([0.25, 0.5])).astype(int)
-    quartiles, medians = np.moveaxis(np.nan_to_num(np.take_along_axis(blocks, ranks, -1), posinf=-1e3), -1, 0)
+    quartiles, medians = np.moveaxis(np.nan_to_num(np.take_along_axis(blocks, ranks, -1), posinf=_UNBOUNDED), -1, 0)
     spreads = _TAIL * (medians - quartiles)
     medians, spreads = resample(np.array([medians, spreads]), zooming(1 / rows, 1 / cols), burst.frame_shape)
     depths = np.maximum(np.maximum(medians - eroded(values, _REACH), spreads) - np.float32(_NOISE_REACH * noise), 0)
