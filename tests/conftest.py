@@ -11,3 +11,8 @@ settings.register_profile(
     "steady", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("steady")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest test compiles every kernel afresh, so it starts while the other worker still has plenty to do."""
+    items.sort(key=lambda item: item.name != "test_kernels_stay_in_bounds")
