@@ -16,7 +16,6 @@ from numpy import ndarray
 
 from fastsr.methods.problem import Problem
 from fastsr.methods.reweighting import Reweighting
-from fastsr.model.noise import Noise
 from fastsr.optim.circulant import with_inner_solve
 from fastsr.optim.data_term import DataTerm
 from fastsr.optim.flux import with_measured_flux
@@ -46,7 +45,9 @@ class Auto:
     def solve(self, problem: Problem) -> Reconstruction:
         scene, grid = problem.scene, problem.grid
         sigma = scene.noise.total(scene.colour.energies.sum())
-        noise = replace(scene.noise, sigma=_variance_floor(scene.noise, sigma))
+        # Jitter that comes with many outliers is motion's, and stays on slopes. Else it is a codec's, and spills over.
+        ratio = min(1 + 3 * scene.noise.outliers, _WIDEST_RATIO)
+        noise = replace(scene.noise, sigma=max(scene.noise.sigma, sigma / ratio))
         sigma *= noise.dim**0.5  # the prior must spare the detail of the quietest parts
         prior = FilterBank(sigma, scene.density, scene.blur.width, grid.zoom)
         factors = np.float32(scene.request.strength) * channel_factors(scene.colour.energies)
@@ -86,16 +87,6 @@ class Auto:
         if fit.inliers is not None and (light := bound.light(image)) is not None:
             image = with_measured_flux(image, light, fit.data, fit.inliers, scene.blur.margin)
         return replace(fit, image=image)
-
-
-def _variance_floor(noise: Noise, total: float) -> float:
-    """The sigma of a sample on flat ground.
-
-    Jitter that comes with many outliers is motion's, and stays on slopes. Else it is a codec's, and spills over, but
-    only so far: a lamp's slopes must not set the noise of the whole picture.
-    """
-    spilled = min(total / (1 + 3 * noise.outliers), _WIDEST_RATIO * noise.sigma)
-    return max(noise.sigma, total / _WIDEST_RATIO, spilled)
 
 
 def _plane_groups(problem: Problem) -> list[tuple[slice, float]]:
