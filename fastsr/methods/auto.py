@@ -16,6 +16,7 @@ from numpy import ndarray
 
 from fastsr.methods.problem import Problem
 from fastsr.methods.reweighting import Reweighting
+from fastsr.model.noise import Noise
 from fastsr.optim.circulant import with_inner_solve
 from fastsr.optim.data_term import DataTerm
 from fastsr.optim.flux import with_measured_flux
@@ -28,7 +29,8 @@ from fastsr_kernels.tikhonov import add_tikhonov
 _FAINT, _CHROMA_EFFORT = 0.25, 0.4  # of luma's slope energy, and of its steps
 _FLOW_EFFORT = 1.5  # the estimate must keep up with a changing flow
 _SETTLED = 8e-4  # fall in cost per pixel at x2, in noise variances, under which a CG step is the round's last
-_WIDEST_RATIO = 1.5  # of the whole error to the sensor's, which bounds the weights' range and so the CG steps
+_SPILL = 1.5  # a ratio of sigmas
+_WIDEST_RATIO = 2.5  # of the whole error to the sensor's, which bounds the weights' range and so the CG steps
 _COARSE, _MOST_JITTER = 0.14, 0.16  # low-res pixels: from here errors are large enough to pass for edges; and a cap
 _THIN, _THIN_WEIGHT = 0.4, 0.002  # share of the mean coverage under which the prior was not fitted, and T's rise there
 _INNER_STEPS = 10  # that stand in for exact ones where blurs differ; aliasing needs more exact ones at larger scales
@@ -44,10 +46,8 @@ class Auto:
 
     def solve(self, problem: Problem) -> Reconstruction:
         scene, grid = problem.scene, problem.grid
-        sigma = scene.noise.total(scene.colour.energies.sum())
-        # Jitter that comes with many outliers is motion's, and stays on slopes. Else it is a codec's, and spills over.
-        ratio = min(1 + 3 * scene.noise.outliers, _WIDEST_RATIO)
-        noise = replace(scene.noise, sigma=max(scene.noise.sigma, sigma / ratio))
+        sigma = min(scene.noise.total(scene.colour.energies.sum()), _WIDEST_RATIO * scene.noise.sigma)
+        noise = replace(scene.noise, sigma=_flat_sigma(scene.noise, sigma))
         sigma *= noise.dim**0.5  # the prior must spare the detail of the quietest parts
         prior = FilterBank(sigma, scene.density, scene.blur.width, grid.zoom)
         factors = np.float32(scene.request.strength) * channel_factors(scene.colour.energies)
@@ -87,6 +87,16 @@ class Auto:
         if fit.inliers is not None and (light := bound.light(image)) is not None:
             image = with_measured_flux(image, light, fit.data, fit.inliers, scene.blur.margin)
         return replace(fit, image=image)
+
+
+def _flat_sigma(noise: Noise, total: float) -> float:
+    """That of a sample on flat ground.
+
+    Jitter that comes with many outliers is motion's, and stays on slopes. Else it is a codec's, and spills over, but
+    only so far: bright stars must not set the noise of the sky.
+    """
+    spilled = min(total / min(1 + 3 * noise.outliers, _SPILL), _SPILL * noise.sigma)
+    return max(noise.sigma, spilled)
 
 
 def _plane_groups(problem: Problem) -> list[tuple[slice, float]]:

@@ -48,7 +48,7 @@ def random_burst(scene: ndarray, rng: Generator) -> Burst:
 
     width = random_width(rng, is_finished)
     lens, pixel = random_lens(width, rng), random_pixel(scale, is_finished, rng)
-    in_linear_light = rng.random() < {"finished": 0.95, "raw": 0, "plain": 0.1 if is_sky else 0.42}[kind]
+    in_linear_light = rng.random() < {"finished": 0.95, "raw": 0, "plain": 0.1 if is_sky else 0.42}[str(kind)]
     curve = finishing.random_curve(rng) if is_finished else to_srgb
     truth, curve = (to_linear(truth), curve) if in_linear_light else (truth, np.asarray)
 

@@ -30,8 +30,8 @@ class Regime:
 
     @classmethod
     def random(cls, rng: np.random.Generator) -> "Regime":
-        scale = rng.choice([1, 1.5, 2, 2.5, 3, 4, 6, 8], p=[0.05, 0.04, 0.33, 0.04, 0.25, 0.23, 0.04, 0.02])
-        frames = rng.lognormal(2.7, 0.8) if rng.random() < 0.88 else rng.integers(1, 5)
+        scale = float(rng.choice([1, 1.5, 2, 2.5, 3, 4, 6, 8], p=[0.05, 0.04, 0.33, 0.04, 0.25, 0.23, 0.04, 0.02]))
+        frames = rng.lognormal(2.7, 0.8) if rng.random() < 0.88 else float(rng.integers(1, 5))
         return cls(
             scale,
             frames=int(np.clip(frames, max(1, scale**2 / 16), min(60, 15 * scale**2))),
@@ -39,7 +39,7 @@ class Regime:
             noise=np.clip(rng.lognormal(1.1, 0.85), 0.3, 30) if rng.random() < 0.93 else 0.1 * 600 ** rng.random(),
             tripod=rng.random() < 0.08,
             shake=rng.uniform(0, 4) * (rng.random() < 0.1),
-            gaps=rng.choice(["none", "occlusion", "holes", "border"], p=[0.7, 0.1, 0.1, 0.1]),
+            gaps=str(rng.choice(["none", "occlusion", "holes", "border"], p=[0.7, 0.1, 0.1, 0.1])),
             jitter=rng.uniform(0, 0.015),
             told_blur=rng.lognormal(0, 0.025),
             told_noise=rng.lognormal(0, 0.15),
