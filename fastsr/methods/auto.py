@@ -30,7 +30,7 @@ _FAINT, _CHROMA_EFFORT = 0.25, 0.4  # of luma's slope energy, and of its steps
 _FLOW_EFFORT = 1.5  # the estimate must keep up with a changing flow
 _SETTLED = 8e-4  # fall in cost per pixel at x2, in noise variances, under which a CG step is the round's last
 _SPILL = 1.5  # a ratio of sigmas
-_WIDEST_RATIO = 2.5  # of the whole error to the sensor's, which bounds the weights' range and so the CG steps
+_WIDEST_RATIO = 2.5  # of the whole error to the sensor's: bright stars must not set the noise of the sky
 _COARSE, _MOST_JITTER = 0.14, 0.16  # low-res pixels: from here errors are large enough to pass for edges; and a cap
 _THIN, _THIN_WEIGHT = 0.4, 0.002  # share of the mean coverage under which the prior was not fitted, and T's rise there
 _INNER_STEPS = 10  # that stand in for exact ones where blurs differ; aliasing needs more exact ones at larger scales
@@ -92,11 +92,9 @@ class Auto:
 def _flat_sigma(noise: Noise, total: float) -> float:
     """That of a sample on flat ground.
 
-    Jitter that comes with many outliers is motion's, and stays on slopes. Else it is a codec's, and spills over, but
-    only so far: bright stars must not set the noise of the sky.
+    Jitter that comes with many outliers is motion's, and stays on slopes. Else it is a codec's, and spills over.
     """
-    spilled = min(total / min(1 + 3 * noise.outliers, _SPILL), _SPILL * noise.sigma)
-    return max(noise.sigma, spilled)
+    return max(noise.sigma, total / min(1 + 3 * noise.outliers, _SPILL))
 
 
 def _plane_groups(problem: Problem) -> list[tuple[slice, float]]:
