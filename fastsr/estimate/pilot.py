@@ -63,12 +63,6 @@ class Pilot:
         """(1, N, h, w); zero where a sample falls off the grid."""
         return self.data.predict(self.image)
 
-    @cached_property
-    def misfit(self) -> float:
-        """The weighted mean squared residual."""
-        residuals, weights = (self.burst.planes - self.predicted)[0], self.data.weights * (self.predicted[0] != 0)
-        return float(np.vdot(weights * residuals, residuals) / (weights.sum() + 1e-9)) + 1e-20
-
     def comparison(self, weights: ndarray | None = None) -> Comparison:
         """Under the fit's own weights, unless others are given."""
         level = Level(
