@@ -15,8 +15,8 @@ from fastsr.methods.problem import Problem
 from fastsr.methods.registry import method_for
 from fastsr.model.arrays import reuse_freed_memory
 from fastsr.optim.data_term import DataTerm
-from fastsr.pipeline.estimation import stated_scene, with_frames
 from fastsr.pipeline.many import each_burst
+from fastsr.pipeline.stated import stated_scene, with_frames
 from fastsr.pipeline.tiles.canvas import output_dtype, output_shape
 from fastsr.pipeline.tiles.job import Job
 from fastsr.pipeline.tiles.tiling import Tile, Tiling

@@ -7,7 +7,7 @@ import pytest
 
 import fastsr
 from fastsr.model.sampler import Sampler
-from fastsr.pipeline.tiles import tiling
+from fastsr.pipeline.tiles import tiling, workers
 from tests.bursts import burst, psnr
 
 
@@ -64,3 +64,21 @@ def test_refusals():
             fastsr.Plan((32, 32), **known(simulation) | {name: value})
     with pytest.raises(fastsr.InputError, match=r"burst 1: .* \(7, 32, 32\), but this plan takes \(8, 32, 32\)"):
         fastsr.Plan((32, 32), **known(simulation)).map([simulation.frames, simulation.frames[1:]])
+
+
+def test_frames_that_fit_what_was_given_are_solved_once_with_nothing_estimated(monkeypatch):
+    simulation = burst(side=64)
+    monkeypatch.delattr(workers, "estimate_scene")
+    result = fastsr.super_resolve(simulation.frames, **known(simulation))
+    np.testing.assert_array_equal(result.image, fastsr.Plan((32, 32), **known(simulation))(simulation.frames))
+    assert pickle.loads(pickle.dumps(result)).transfer == "linear"
+
+
+@pytest.mark.parametrize("spoiled", [np.s_[1], np.s_[1, 9:12, 9:12], np.s_[4, 9:12, 9:12]])
+def test_frames_that_do_not_fit_it_are_estimated_after_all(spoiled):
+    simulation = burst(side=64)
+    frames = simulation.frames.astype(np.float32)
+    frames[spoiled] *= 0.5
+    trusting = fastsr.Plan((32, 32), **known(simulation))(frames)
+    result = fastsr.super_resolve(frames, **known(simulation))
+    assert psnr(result.image, simulation.truth) > psnr(trusting, simulation.truth) + 0.3

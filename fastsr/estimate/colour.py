@@ -15,10 +15,12 @@ _WILD = 30  # times the 99th percentile of the squared slopes, past which one co
 def estimate_colour(bursts: list[Burst]) -> Colour:
     """From the first frame of each burst, whose planes must be the camera's channels."""
     slopes = np.concatenate([_slopes(*_channels(burst)) for burst in bursts], 1)
-    if slopes.size:
-        squares = np.einsum("cp,cp->p", slopes, slopes) + 1e-30
-        slopes *= np.sqrt(np.minimum(_WILD * quantile(squares, 0.99), squares) / squares)
+    squares = np.einsum("cp,cp->p", slopes, slopes)
+    if slopes.size and (wild := squares > (most := _WILD * quantile(squares, 0.99))).any():
+        slopes[:, wild] *= np.sqrt(most / squares[wild])
     covariance = slopes @ slopes.T.astype(float) / max(slopes.shape[1], 1)
+    if len(slopes) == 1:
+        return Colour(np.ones((1, 1)), np.maximum(covariance[0], 1e-12))
     basis = np.linalg.eigh(covariance + _LUMA_BIAS * (covariance.diagonal().mean() + 1e-20))[1].T[::-1]
     basis = basis * np.copysign(1, basis.sum(1, keepdims=True))
     return Colour(basis, np.maximum(np.einsum("ac,ac->a", basis @ covariance, basis), 1e-12))
@@ -34,7 +36,8 @@ def _channels(burst: Burst) -> tuple[ndarray, ndarray]:
 
 def _slopes(channels: ndarray, weights: ndarray) -> ndarray:
     """(C, P): the differences between valid neighbours."""
-    known = weights > 0
-    down = np.diff(channels, axis=1).reshape(len(channels), -1).compress((known[1:] & known[:-1]).ravel(), 1)
-    across = np.diff(channels, axis=2).reshape(len(channels), -1).compress((known[:, 1:] & known[:, :-1]).ravel(), 1)
-    return np.concatenate([down, across], 1)
+    known, flat = weights > 0, (len(channels), -1)
+    down, across = channels[:, 1:] - channels[:, :-1], channels[:, :, 1:] - channels[:, :, :-1]
+    pairs = np.concatenate([known[1:] & known[:-1], known[:, 1:] & known[:, :-1]], None)
+    slopes = np.concatenate([down.reshape(flat), across.reshape(flat)], 1)
+    return slopes if pairs.all() else slopes.compress(pairs, 1)

@@ -8,7 +8,7 @@ from fastsr.model.photometry import NO_DEFECTS, Photometry, Sensor
 from fastsr.scene.reader import read_planes
 from fastsr.scene.request import Request
 from fastsr.threads import mapped
-from fastsr_kernels.spikes import count_spikes
+from fastsr_kernels.spikes import mark_spikes
 
 _PROBES = 7  # frames
 _MARGIN = 1.2
@@ -21,17 +21,16 @@ def find_spikes(request: Request, frames: ndarray, region: tuple[int, int, int, 
     (top, left, height, width), step, probes = region, 2 if request.cfa else 1, _probes(frames)
     if len(probes) < 3:
         return NO_DEFECTS
-    rows = max(_STRIP // width, 16)
+    rows, least = max(_STRIP // width, 16), max(len(probes) - len(probes) // 3, 3)
 
     def in_strip(row: int) -> ndarray:
         shape = (min(rows + 2 * step, top + height - row), width)
-        origins = np.tile((row, left), (len(probes), 1))
+        origins = np.full((len(probes), 2), (row, left))
         planes = read_planes(request, probes, origins, shape, sensor, Photometry.equal(len(probes)))[0]
-        counts = np.empty(shape, np.float32)
-        count_spikes(planes.sum(0) if len(planes) > 1 else planes[0], step, _MARGIN, counts)
-        stuck = counts >= max(len(probes) - len(probes) // 3, 3)
-        stuck[:step] = stuck[-step:] = stuck[:, :step] = stuck[:, -step:] = False
-        return np.transpose(np.divmod(np.flatnonzero(stuck), width)) + np.array([row, left])
+        stuck = np.empty(shape, np.float32)
+        mark_spikes(planes.sum(0) if len(planes) > 1 else planes[0], step, _MARGIN, least, stuck)
+        stuck[:step] = stuck[-step:] = stuck[:, :step] = stuck[:, -step:] = 0
+        return np.transpose(np.divmod(np.flatnonzero(stuck > 0), width)) + origins[0]
 
     spikes = np.concatenate([NO_DEFECTS, *mapped(in_strip, range(top, top + height - 2 * step, rows))])
     return spikes if len(spikes) <= _MOST * height * width else NO_DEFECTS
@@ -47,4 +46,5 @@ def confirmed_defects(spikes: ndarray, maps: ndarray) -> ndarray:
 
 
 def _probes(per_frame: ndarray) -> ndarray:
-    return per_frame[np.linspace(0, len(per_frame) - 1, min(_PROBES, len(per_frame))).astype(int)]
+    count = min(_PROBES, len(per_frame))
+    return per_frame[np.arange(count) * (len(per_frame) - 1) // max(count - 1, 1)]

@@ -14,7 +14,7 @@ from fastsr.scene.flaws import NO_FLAWS, Combing, Flaws
 from fastsr.scene.request import Request
 
 _MOST = (1088, 2048)  # pixels that are looked at, around the middle of the region
-_LINES = 24
+_LINES, _LEAST_SIDE = 24, 16
 _BATCH = 128  # frames whose lines are held at once
 _PROBES = 5  # frames on which offsets are measured
 _NEGLIGIBLE_COLOUR, _NEGLIGIBLE_ROWS = 0.3, 0.1  # pixels. The scene's own colours and the lens explain the former
@@ -28,17 +28,17 @@ _BANDS = (_BANDS * np.sin(np.pi * (np.arange(8) + 0.5) / 8) ** 2).astype(np.floa
 
 
 def estimate_flaws(request: Request) -> Flaws:
-    if request.cfa or min(request.frames.shape[1:3]) < 16:
+    if request.cfa or min(request.frames.shape[1:3]) < _LEAST_SIDE:
         return NO_FLAWS
-    rows, cols = probed_window(request, _MOST)
-    with np.errstate(all="ignore"):
-        return Flaws(_channel_offsets(request, rows, cols), *_row_flaws(request, rows, cols))
+    return Flaws(channel_offsets(request), *_row_flaws(request, *probed_window(request, _MOST)))
 
 
-def _channel_offsets(request: Request, rows: slice, cols: slice) -> ndarray | None:
+@np.errstate(all="ignore")
+def channel_offsets(request: Request) -> ndarray | None:
     """Of red and blue from green."""
-    if request.frames.shape[3] != 3:
+    if request.frames.shape[3] != 3 or min(request.frames.shape[1:3]) < _LEAST_SIDE:
         return None
+    rows, cols = probed_window(request, _MOST)
     down, across = (
         read_stored(request, [len(request.frames) // 2], *lines)[0]
         for lines in ((rows, _some(cols)), (_some(rows), cols))
@@ -66,6 +66,7 @@ def _binned(lines: ndarray) -> ndarray:
     return np.add.reduceat(lines[: len(lines) // 4 * 4], np.arange(0, len(lines) - 3, 4))
 
 
+@np.errstate(all="ignore")
 def _row_flaws(request: Request, rows: slice, cols: slice) -> tuple[float, Combing | None]:
     """Both make the rows alternate: in step with the slope along them, or with the change from frame to frame."""
     count, channel = len(request.frames), request.frames.shape[3] // 2

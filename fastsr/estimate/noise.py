@@ -1,28 +1,37 @@
 """The noise level: roughly from one picture, and properly from what a pilot solve leaves unexplained."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache, partial
 
 import numpy as np
 from numpy import ndarray
+from scipy import fft
 
 from fastsr.estimate.pilot import Pilot
 from fastsr.estimate.ranks import quantile, weighted_quantile
 from fastsr.model.burst import Burst
-from fastsr.model.filters import block_totals, squared_slopes
+from fastsr.model.convolution import smooth
 from fastsr.model.noise import Noise
-from fastsr.optim.reconstruct import reconstruct
+from fastsr.model.operator import Operator
+from fastsr.optim.reconstruct import Reconstruction, reconstruct
 from fastsr.scene.scene import Scene
+from fastsr.threads import mapped
+from fastsr_kernels import residuals
+from fastsr_kernels.residuals import COUNT, LEVEL, MEAN, SLOPE, SQUARE
 
 _BLOCK = 6
 _QUIET, _QUIET_RATIO = 0.25, 0.81  # a quarter of the blocks of pure noise have an rms under this many sigma
-_WEAKER, _STEPS = 0.1, 8  # the prior and the CG steps of the fit that the noise is measured on
+_SECOND_DIFFERENCE = np.array([1, -2, 1])
+_WEAKER = 0.1  # the prior of the fit that the noise is measured on
+_FEWEST_STEPS, _MOST_STEPS = 3, 8  # of that fit, which must be closer where few frames leave little over
 _NEAREST = 4  # frames around the reference, whose motion is known best
 _INLIER = 0.2  # of a sample's own weight
 _LOW, _LOW_ON_SLOPES = 0.15, 0.35  # quantiles
 _UNEVEN = 0.4  # the log of the ratio of two halves' variances that chance and texture give
 _UNLIKE = 1.5  # the ratio of two frames' variances that chance gives
+_BLOCK_EXCESS, _FRAME_EXCESS = 3, 1.15  # times the noise's variance, which chance and the prior leave at most
 _LEAK = 0.15  # of a block's variance, that shows in its squared mean
 _LEAST_SHARE = 0.04  # of the noise's variance, that a fit must leave over to measure it by
 _LEAST = 1e-3  # of the contrast: no model is more exact than this
@@ -34,9 +43,10 @@ def estimate_noise(scene: Scene, pilots: Sequence[Pilot]) -> Noise:
     The model is fitted to that ratio in small blocks, by low quantiles, which what moves does not reach. Where the
     frames are too few to leave a residual, the scene's noise stands.
     """
-    measured = [_block_residuals(scene, pilot) for pilot in pilots]
+    measured = mapped(partial(_block_residuals, scene), pilots)
     blocks, changes = (np.concatenate(each, -1) for each in zip(*measured, strict=True))
-    kept, valid = np.sum([(pilot.data.weights.sum(), pilot.burst.weights.sum()) for pilot in pilots], 0).tolist()
+    kept = sum(float(pilot.data.weights.sum()) for pilot in pilots)
+    valid = sum(float(pilot.burst.weights.sum()) for pilot in pilots)
     outliers = 1 - kept / valid if valid else 0
     if blocks.shape[1] < 3 or quantile(blocks[1], 0.75) < _LEAST_SHARE:
         return replace(scene.noise, outliers=outliers)
@@ -54,14 +64,25 @@ def estimate_precisions(scene: Scene, pilots: Sequence[Pilot]) -> ndarray:
     """Each frame's, by the lower quartile of its blocks' residuals against a typical frame's. The reference's is 1."""
     blocks = []
     for pilot in pilots:
-        known = _exact(pilot.burst) & (pilot.predicted[0] != 0)
-        squares, counts = _block_sums(np.square(pilot.burst.planes - pilot.predicted) * pilot.burst.weights, known)
-        blocks.append(np.where(counts > counts.max(initial=0) / 3, squares / np.maximum(counts, 1), np.inf))
-    ranked = np.sort(np.concatenate([each.reshape(len(each), -1) for each in blocks], 1))
+        moments = block_moments(pilot.burst.planes[0], pilot.predicted[0], _exact_weights(pilot.burst))
+        blocks.append(np.where(_are_filled(moments), moments[SQUARE], np.inf))
+    ranked = np.sort(np.concatenate(blocks, 1))
     variances = ranked[np.arange(len(ranked)), np.isfinite(ranked).sum(1) // 4] + _LEAST**2
     ratios = np.where(np.isfinite(variances), _UNLIKE * min(quantile(variances), 1) / variances, 1)
     ratios[scene.reference] = 1
     return scene.photometry.precisions * np.minimum(ratios, 1)
+
+
+def is_noise(fit: Reconstruction, sigma: float) -> bool:
+    """Whether that explains what the fit leaves, in every frame and in every block of it."""
+    predicted = fit.data.predict(fit.image)
+    burst = fit.data.burst.imputed(predicted)
+    for observed, expected in zip(burst.planes, predicted, strict=True):
+        counts, _, squares = block_moments(observed, expected, burst.weights)[: SQUARE + 1]
+        totals = counts * squares / sigma**2
+        if not (totals.max() < _BLOCK_EXCESS * _BLOCK**2 and (totals.sum(1) < _FRAME_EXCESS * counts.sum(1)).all()):
+            return False
+    return True
 
 
 def _sensor_noise(variances: ndarray, levels: ndarray) -> Noise:
@@ -88,25 +109,31 @@ def _sensor_noise(variances: ndarray, levels: ndarray) -> Noise:
 
 def _block_residuals(scene: Scene, pilot: Pilot) -> tuple[ndarray, ndarray]:
     """Per block: the variances of the frames' residual and of white noise's, luma and slope²; and the lighting's."""
-    burst, prior = pilot.burst, replace(pilot.prior, factors=_WEAKER * pilot.prior.factors.repeat(2))
-    white = np.resize(_white_noise(), burst.planes.shape) / np.sqrt(np.maximum(burst.weights, 1e-6))
-    data = pilot.data.with_planes(np.concatenate([burst.planes, white]))
-    images = reconstruct(data, prior, [_STEPS], image=np.concatenate([pilot.image, 0 * pilot.image])).image
-    predicted = data.predict(images)
-    near = np.argsort(np.abs(np.arange(len(burst.weights)) - burst.reference), kind="stable")[1 : 1 + _NEAREST]
-    residuals = (data.burst.planes[:, near] - predicted[:, near]) * np.sqrt(burst.weights[near])
-    levels, known = pilot.predicted[:, near], _exact(burst)[near] & (predicted[1, near] != 0)
-    layers = np.concatenate([residuals**2, residuals, levels, squared_slopes(levels, levels[0] != 0)[None]])
-    inliers = block_means(layers, known & (data.weights[near] > _INLIER * burst.weights[near]))
-    inliers[:2] = np.maximum(inliers[:2] - inliers[2:4] ** 2, 0)
-    squares, means = block_means(layers[[0, 2]], known)
-    return inliers[[0, 1, 4, 5]], means**2 - _LEAK * (squares - means**2)
+    burst, data, prior = pilot.burst, pilot.data, replace(pilot.prior, factors=_WEAKER * pilot.prior.factors)
+    white = np.resize(_white_noise(), burst.planes.shape) / np.sqrt(burst.weights + np.float32(1e-6))
+    steps = [_FEWEST_STEPS + int((_MOST_STEPS - _FEWEST_STEPS) / max(scene.density, 1))]
+    images = [
+        reconstruct(data, prior, steps, image=pilot.image.copy()).image,
+        reconstruct(data.with_planes(white), prior, steps, image=0 * pilot.image).image,
+    ]
+    near = np.abs(np.arange(len(burst.weights)) - burst.reference).argsort(kind="stable")[1 : 1 + _NEAREST]
+    operator = Operator(burst.warp[near], burst.frame_shape, pilot.grid, data.operator.blur[near])
+    predicted, own, weights = (
+        operator.forward(np.concatenate(images)),
+        burst.planes[0, near],
+        _exact_weights(burst)[near],
+    )
+    inlying = weights * (data.weights[near] > _INLIER * weights)
+    real, pure = block_moments(own, predicted[0], inlying), block_moments(white[0, near], predicted[1], inlying)
+    whole = block_moments(own, predicted[0], weights)
+    blocks = np.array([_variances(real), _variances(pure), real[LEVEL], real[SLOPE]])
+    return blocks[:, _are_filled(pure)], (whole[MEAN] ** 2 - _LEAK * _variances(whole))[_are_filled(whole)]
 
 
 def single_frame_noise(scene: Scene, bursts: list[Burst]) -> float:
     """From the first frame of the quietest burst."""
     step = 2 if scene.request.cfa else 1
-    sigmas = [spatial_noise(each.planes[0, 0], _exact(each)[0], step) for each in bursts]
+    sigmas = [spatial_noise(each.planes[0, 0], _exact_weights(each)[0], step) for each in bursts]
     sigma = min(min(filter(None, sigmas), default=0), spectral_noise(bursts[0].planes[0, 0, ::step, ::step]))
     return max(sigma, _least_noise(scene))
 
@@ -119,40 +146,52 @@ def _least_noise(scene: Scene) -> float:
 def spatial_noise(image: ndarray, weights: ndarray, step: int = 1) -> float:
     """From second differences both ways, in the quieter blocks. Fine texture raises it, and compression lowers it."""
     image = np.where(weights[::step, ::step] > 0, image[::step, ::step], np.float32(np.nan))
-    for _ in range(2):
-        image = (image[2:] - 2 * image[1:-1] + image[:-2]).T
-    variances = block_means(np.square(image / 6)[None], np.isfinite(image))
-    return quantile(variances, _QUIET) ** 0.5 / _QUIET_RATIO if variances.size else 0.0
+    bends = smooth(np.ascontiguousarray(image[None]), _SECOND_DIFFERENCE)[:, 1:-1, 1:-1]
+    known = np.isfinite(bends)
+    ones = known.astype(np.float32)
+    moments = block_moments(np.where(known, bends, 0) + ones, ones, ones)
+    variances = moments[SQUARE][_are_filled(moments)]
+    return quantile(variances, _QUIET) ** 0.5 / 6 / _QUIET_RATIO if variances.size else 0.0
 
 
 def spectral_noise(image: ndarray) -> float:
     """From the median of the power spectrum, which a grating that fills the view does not raise."""
     image = image[tuple(slice(max(size // 2 - 32, 0), size // 2 + 32) for size in image.shape)]
-    taper = np.outer(*(np.hanning(size + 2)[1:-1] for size in image.shape))
-    power = np.abs(np.fft.rfft2((image - image.mean()) * taper)) ** 2
-    return (quantile(power) / np.log(2) / np.vdot(taper, taper)) ** 0.5
+    spectrum = fft.rfft2((image - image.sum() / image.size) * _taper(*image.shape))
+    return quantile(np.abs(spectrum)) / math.log(2) ** 0.5
 
 
-def block_means(layers: ndarray, known: ndarray) -> ndarray:
-    """(L, blocks): each layer's mean in the blocks of its last two axes that are not mostly unknown."""
-    sums = _block_sums(layers, known).reshape(len(layers) + 1, -1)
-    sums = sums[:, sums[-1] > sums[-1].max(initial=0) / 3]
-    return sums[:-1] / sums[-1]
+@lru_cache(4)
+def _taper(height: int, width: int) -> ndarray:
+    """Hann's window, of norm 1."""
+    taper = np.outer(np.hanning(height + 2)[1:-1], np.hanning(width + 2)[1:-1])
+    return (taper / np.linalg.norm(taper)).astype(np.float32)
 
 
-def _block_sums(layers: ndarray, known: ndarray) -> ndarray:
-    """Of each layer's known values, and last their counts."""
-    block = max(min(_BLOCK, *known.shape[-2:]), 1)
-    layers = np.concatenate([np.where(known, layers, 0), known[None]], dtype=np.float32)
-    return block_totals(layers, block)
+def block_moments(observed: ndarray, predicted: ndarray, weights: ndarray, side: int = _BLOCK) -> ndarray:
+    """(moments, N, blocks) of (N, h, w) frames; see the kernel."""
+    count, height, width = observed.shape
+    side = max(min(side, height, width), 1)
+    out = np.empty((residuals.MOMENTS, count, height // side, width // side), np.float32)
+    residuals.block_moments(observed, predicted, weights, side, out)
+    return out.reshape(*out.shape[:2], -1)
 
 
-def _exact(burst: Burst) -> ndarray:
-    """The valid samples, but for those that are censored in every channel and so hold no noise."""
-    exact = burst.weights > 0
-    if burst.censored:
-        exact.flat[burst.censored.samples[burst.censored.may_be_higher.all(0)]] = False
-    return exact
+def _are_filled(moments: ndarray) -> ndarray:
+    return moments[COUNT] > moments[COUNT].max(initial=0) / 3
+
+
+def _variances(moments: ndarray) -> ndarray:
+    return np.maximum(moments[SQUARE] - moments[MEAN] ** 2, 0)
+
+
+def _exact_weights(burst: Burst) -> ndarray:
+    """Zero too for the samples that are censored in every channel, and so hold no noise."""
+    if not burst.censored:
+        return burst.weights
+    weights = burst.weights.copy()
+    weights.put(burst.censored.samples[burst.censored.may_be_higher.all(0)], 0)
+    return weights
 
 
 @cache

@@ -1,5 +1,6 @@
 """One pass over the frames, in strips: a small picture of each, and the range of their values."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -37,8 +38,8 @@ def read_overview(request: Request, frames: ndarray) -> tuple[Sensor, Level]:
 
     black, white = ((value - zero) / rough for value in request.levels) if request.levels else extremes.clipping()
     if not request.levels and request.frames.dtype.kind in "ui":  # whatever the range, a type's last value is a bound
-        last = (np.iinfo(request.frames.dtype.name).max - zero) / rough
-        white = min(white, last) if np.isclose(extremes.highs.max(), last) else white
+        last = (np.iinfo(request.frames.dtype.char).max - zero) / rough
+        white = min(white, last) if math.isclose(extremes.highs.max(), last, rel_tol=1e-5) else white
     contrast, (low, high) = estimate_range(level, extremes)
     if white < np.inf and np.ptp(level.values[:, ::4, ::4].mean((1, 2))) > _BRACKETED * contrast:
         unclipped = _read_luma(request, frames, region, replace(sensor, white=white))[0]
@@ -63,21 +64,21 @@ def _read_luma(
     def read(first: int) -> tuple[tuple[ndarray, ndarray], ndarray]:
         some, strips, extremes = frames[first : first + batch], [], []
         for row in range(top, top + height, rows):
-            origins, shape = np.tile((row, left), (len(some), 1)), (min(rows, top + height - row), width)
+            origins, shape = np.full((len(some), 2), (row, left)), (min(rows, top + height - row), width)
             planes, weights, censored = read_planes(request, some, origins, shape, sensor, Photometry.equal(len(some)))
-            by_frame = np.ascontiguousarray(planes.reshape(channels, len(some), -1).swapaxes(0, 1))
-            extremes.append(list(map(pixels.extremes, by_frame, weights.reshape(len(some), -1))))
+            extremes.append(np.empty((len(some), len(Extremes._fields))))
+            pixels.extremes(planes.reshape(channels, len(some), -1), weights.reshape(len(some), -1), extremes[-1])
             if censored and sensor.white < np.inf:
                 weights.flat[censored.samples] = 0
             strip = mixed(np.full((1, channels), 1 / channels), planes)[0] if channels > 1 else planes[0], weights
             for _ in range(halvings - 1):
                 strip = averaged(*strip, BOX, 2)
             strips.append(strip)
-        return averaged(*_joined(strips, 1), BELL, 2) if halvings else _joined(strips, 1), np.array(extremes, float)
+        return averaged(*_joined(strips, 1), BELL, 2) if halvings else _joined(strips, 1), np.array(extremes)
 
     stacks, extremes = zip(*mapped(read, range(0, len(frames), batch), threaded=height * width >= _LARGE), strict=True)
     to_frame = shifting(np.array([top, left])) @ zooming(1 << halvings, 1 << halvings)
-    level = Level(*_joined(stacks, 0), np.tile(to_frame, (len(frames), 1, 1)))
+    level = Level(*_joined(stacks, 0), np.full((len(frames), 3, 3), to_frame))
     # A tent filter turns a mosaic into luma.
     return level.smoothed() if request.cfa and not halvings else level, Extremes(*np.concatenate(extremes, 1).T)
 
@@ -90,11 +91,13 @@ def _joined(pairs: Sequence[tuple[ndarray, ndarray]], axis: int) -> tuple[ndarra
 def _surroundings(request: Request) -> tuple[int, int, int, int]:
     """The region, and enough around it to find it again in frames that moved."""
     top, left, height, width = request.region
+    if (height, width) == request.frames.shape[1:3]:
+        return request.region
     if isinstance(request.motion, Warp):  # it says where each frame shows the region
         seen = project(np.linalg.inv(request.motion.maps), request.grid.corners).reshape(-1, 2)
         low, high = np.clip([seen.min(0), seen.max(0)], 0, request.frames.shape[1:3]).round().astype(int)
         (top, left), (height, width) = low.tolist(), (high - low).tolist()
-    margin = int(np.clip(max(height, width) // 2, 64, 512))
+    margin = min(max(height // 2, width // 2, 64), 512)
     bottom, right = (
         min(top + height + margin, request.frames.shape[1]),
         min(left + width + margin, request.frames.shape[2]),

@@ -6,7 +6,9 @@ from numpy import ndarray
 
 def quantile(values: ndarray, share: float = 0.5) -> float:
     """The value that is nearest to that rank."""
-    return float(np.sort(values, None)[round(share * (values.size - 1))])
+    ranked, rank = values.flatten(), round(share * (values.size - 1))
+    ranked.partition(rank)
+    return ranked.item(rank)
 
 
 def weighted_quantile(values: ndarray, weights: ndarray, share: float = 0.5) -> float:
@@ -14,3 +16,12 @@ def weighted_quantile(values: ndarray, weights: ndarray, share: float = 0.5) -> 
     order = values.argsort()
     totals = weights[order].cumsum()
     return float(values[order[np.searchsorted(totals, share * totals[-1])]])
+
+
+def nanmedian(values: ndarray, least: int = 1) -> ndarray:
+    """Along the first axis, where at `least` so many are numbers."""
+    ranked = np.sort(values.reshape(len(values), -1), 0)
+    counts, places = np.isfinite(ranked).sum(0), np.arange(ranked.shape[1])
+    medians = (ranked[(counts - 1) // 2, places] + ranked[counts // 2, places]) / 2
+    medians[counts < least] = np.nan
+    return medians.reshape(values.shape[1:])

@@ -7,6 +7,7 @@ excuse the reference too. A connected departure is a transient if it is mostly l
 has, as a star that twinkles does, or lies on a steady track with departures of other frames.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations, pairwise, product
@@ -15,9 +16,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from fastsr.estimate.ranks import quantile
+from fastsr.estimate.ranks import nanmedian, quantile
 from fastsr.model.convolution import gaussian_taps, smooth
-from fastsr.model.filters import dilated, squared_slopes
+from fastsr.model.filters import TENT, averaged, dilated, resample, squared_slopes, warped
 from fastsr.model.geometry import Grid
 from fastsr.model.sampler import Sampler
 from fastsr.scene.flaws import Transients
@@ -30,7 +31,7 @@ _RATIO = 4  # K, and the factor within which a moving thing keeps its energy
 _JITTER = 0.5  # pixels by which a frame may be misplaced or blurred
 _RIM = 2  # pixels around a transient, in which it fades out
 _STILL = 0.005  # share of the view that may move in a scene that holds still
-_TENT = np.array([0.25, 0.5, 0.25])
+_KNOWN = 0.7  # of the weight around a pixel: one dead pixel leaves more
 _WIDE = gaussian_taps(3)
 
 
@@ -40,7 +41,7 @@ class _Found(NamedTuple):
     moving: int = 0  # pixels at which most frames differ, or the reference departs for another cause
 
 
-def find_transients(scene: Scene, only_if_still: bool) -> Transients | None:
+def find_transients(scene: Scene) -> Transients | None:
     """Once for the whole view, so that the tiles agree."""
     if len(scene.used) < 3:
         return None
@@ -51,30 +52,43 @@ def find_transients(scene: Scene, only_if_still: bool) -> Transients | None:
         scene = replace(scene, motion=replace(scene.motion, flow=None))
     top, left, height, width = scene.request.region
     view = Grid((top, left), (1, 1), (height, width)).padded(2 * _RIM)
-    rows, cols = (np.linspace(0, size, -(-size // _BLOCK) + 1).astype(int).tolist() for size in view.shape)
+    rows, cols = (_cuts(size, -(-size // _BLOCK)) for size in view.shape)
     blocks = [view.window(a, c, b - a, d - c) for (a, b), (c, d) in product(pairwise(rows), pairwise(cols))]
     pixels, things, moving = zip(*mapped(partial(_in_block, scene), blocks, threaded=True), strict=True)
-    if not sum(things) or (only_if_still and sum(moving) > _STILL * height * width):
+    if not sum(things) or sum(moving) > _most_moving(scene):
         return None
     return Transients(int(scene.used[0]), sum(things), np.unique(np.concatenate(pixels), axis=0))
 
 
+def _cuts(size: int, parts: int) -> list[int]:
+    return [n * size // parts for n in range(parts + 1)]
+
+
+def _most_moving(scene: Scene) -> float:
+    """Pixels, past which "auto" keeps the transients."""
+    return _STILL * math.prod(scene.request.region[2:]) if scene.request.transients == "auto" else math.inf
+
+
 def _in_block(scene: Scene, block: Grid) -> _Found:
-    if not (differs := _differs(scene.only([0, 1]), block)).any():
+    """Quick looks at one other frame, and then at two, spare most bursts the rest."""
+    if not (differs := _differs(scene, *_aligned(scene.only([0, 1]), block))).any():
         return _Found()
     box = _around(differs)
     block = block.window(*(each.start for each in box), *(each.stop - each.start for each in box))
-    if not _differs(scene.only([0, 2]), block)[differs[box]].any():
+    own, first, second = _aligned(scene.only([0, 1, 2]), block)
+    if not (differs := differs[box] & _differs(scene, own, second)).any():
         return _Found()
+    if (moving := int(np.sum(differs & _differs(scene, first, second)))) > _most_moving(scene):
+        return _Found(moving=moving)
 
     view = _with_context(block, scene)
     frames = _aligned(scene, view)
-    gain, offset = _exposure(frames[0], _median(frames[1:], least=2))
+    gain, offset = _exposure(frames[0], nanmedian(frames[1:], least=2))
     frames[1:] = gain * frames[1:] + offset
-    median = _median(frames, least=3)
+    median = nanmedian(frames, least=3)
     residuals = frames - median
     energies, floor = _energies(residuals), _floor(scene, residuals[0], median)
-    typical = np.nan_to_num(_median(np.where(np.isnan(residuals), np.nan, energies), least=1))
+    typical = np.nan_to_num(nanmedian(np.where(np.isnan(residuals), np.nan, energies)))
     is_restless = typical > _RATIO * floor
     floor += smooth(typical, _WIDE)
     lone = energies[0] > _RATIO * (energies[1:].max(0) + floor)
@@ -102,12 +116,11 @@ def _in_block(scene: Scene, block: Grid) -> _Found:
     )
 
 
-def _differs(pair: Scene, block: Grid) -> ndarray:
-    """A quick look at another frame, which spares most bursts the rest. Its E_j are taken as 1.5 floors."""
-    reference, other = _aligned(pair, block)
-    gain, offset = _exposure(reference, other)
-    other = gain * other + offset
-    return _energies(reference - other) > 2.5 * _RATIO * _floor(pair, reference - other, other)
+def _differs(scene: Scene, one: ndarray, other: ndarray) -> ndarray:
+    """As if the other frames' E_j were 1.5 floors."""
+    residual = one - other
+    residual -= _known_quantile(residual, 0.5)  # a transient biases the scene's own offsets
+    return _energies(residual) > 2.5 * _RATIO * _floor(scene, residual, other)
 
 
 def _around(mask: ndarray) -> tuple[slice, ...]:
@@ -139,22 +152,12 @@ def _with_context(block: Grid, scene: Scene) -> Grid:
 def _aligned(scene: Scene, view: Grid) -> ndarray:
     """(N, h, w): each frame's mean channel on `view`, smoothed enough to hide a mosaic, and NaN where it is unknown."""
     burst, ceiling = scene.read(view), np.float32(scene.photometry.scene_values(scene.sensor.white).min())
-    values = np.minimum(burst.planes, ceiling).mean(0)
-    known = (burst.weights > 0).astype(np.float32)
-    frames = np.empty((len(values), *view.shape), np.float32)
-    for n in range(len(values)):
-        warp = burst.warp[n : n + 1]
-        sampler = Sampler(view.matrix @ warp.maps, warp.flow, burst.frame_shape, view.shape, 0.5)
-        sums, counts = smooth(sampler.adjoint(np.stack([values[n] * known[n], known[n]])[:, None]), _TENT)
-        frames[n] = sums / np.where(counts > 0.9 * min(quantile(counts[::4, ::4], 0.9), 1), counts, np.float32(np.nan))
-    return frames
-
-
-def _median(frames: ndarray, least: int) -> ndarray:
-    """Of the frames that are known at each pixel, if they are that many."""
-    counts = np.isfinite(frames).sum(0, keepdims=True)
-    middle = np.take_along_axis(np.sort(frames, 0), np.concatenate([(counts - 1) // 2, counts // 2]), 0)
-    return np.where(counts[0] >= least, middle.mean(0), np.float32(np.nan))
+    values = np.minimum(burst.planes, ceiling, out=burst.planes)
+    values, known = averaged(values.mean(0) if len(values) > 1 else values[0], np.sign(burst.weights), TENT)
+    values[known < _KNOWN] = np.nan
+    to_frames, flow = np.linalg.inv(view.matrix @ burst.warp.maps), burst.warp.flow
+    # A given flow is smooth and its maps are shifts, so its negative inverts it well enough.
+    return warped(values, to_frames, view.shape, -resample(flow, to_frames, view.shape) if flow.size else flow)
 
 
 def _local_mean(image: ndarray, taps: ndarray) -> ndarray:
@@ -163,14 +166,19 @@ def _local_mean(image: ndarray, taps: ndarray) -> ndarray:
     return sums / (counts + np.float32(1e-9))
 
 
+def _known_quantile(image: ndarray, share: float) -> float:
+    some = image[::3, ::3]
+    some = some[np.isfinite(some)]
+    return quantile(some, share) if some.size else 0
+
+
 def _energies(residuals: ndarray) -> ndarray:
-    return smooth(np.fmax(residuals**2, 0), _TENT)
+    return smooth(np.fmax(residuals**2, 0), TENT[:3])
 
 
 def _floor(scene: Scene, residual: ndarray, picture: ndarray) -> ndarray:
     """The energy that the reference may have for no cause: that of its noise, and of a small shift of the picture."""
-    some = np.abs(residual[::3, ::3])
-    noise = max(scene.noise.sigma / 2, 4 * quantile(some[some >= 0], 0.25) if (some >= 0).any() else 0)
+    noise = max(scene.noise.sigma / 2, 4 * _known_quantile(np.abs(residual), 0.25))
     slopes = squared_slopes(picture[None, None], np.isfinite(picture)[None])[0]
     return np.float32(noise**2) + np.float32(_JITTER**2) * slopes
 

@@ -12,11 +12,15 @@ _WHOLE = 128**2  # low-res pixels up to which the view is its own sample
 _PLACES = np.linspace(0.03, 0.35, 5) + np.array([[0], [0.62]])  # tried in each half, far apart to steady the motion
 
 
+def is_its_own_sample(request: Request) -> bool:
+    return request.region[2] * request.region[3] <= _WHOLE
+
+
 def sample_windows(request: Request, reference: Level) -> list[Grid]:
     """The whole view if it is small, else the most detailed window of each quarter."""
+    if is_its_own_sample(request):
+        return [request.grid]
     grid, origin, size = request.grid, np.array(request.region[:2]), np.array(request.region[2:])
-    if size.prod() <= _WHOLE:
-        return [grid]
     side = np.minimum(int(np.clip(192 / max(grid.scale), 32, 64)), size)
     detail = np.sqrt(np.abs(reference.values - reference.smoothed().values)[0]) * (reference.weights[0] > 0)
     corner = reference.to_frame[0, :2, 2] + 0.5 - reference.pixel / 2

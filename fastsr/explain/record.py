@@ -96,6 +96,11 @@ class Record:
         return kernels
 
     @property
+    def transfer(self) -> str:
+        """Whether the blur was undone under an "srgb" curve, or in "linear" values."""
+        return "srgb" if self.scene.transfer else "linear"
+
+    @property
     def noise(self) -> float:
         """Its standard deviation in one frame, in the input's units."""
         return float(self.scene.noise.sigma * self.scene.sensor.unit)

@@ -67,8 +67,11 @@ class ArrayFrames(Frames):
         self._order = [kept.index(axis) for axis in "YXC" if axis in kept]
         shape = (len(self._picked), size["Y"], size["X"], size.get("C", 1))
         super().__init__(shape, np.dtype(array.dtype), "C" in axes, "frames")
+        self._is_plain = type(array) is np.ndarray and axes in ("NYX", "NYXC")
 
     def _window(self, k: int, rows: slice, cols: slice) -> np.ndarray:
+        if self._is_plain:  # a small call reads hundreds of windows
+            return self._array[self._picked[k], rows, cols, ALL if self.has_channel_axis else None]
         key = {"N": self._picked[k], "Y": rows, "X": cols, "C": ALL, "_": 0}
         block = fetch(self._array[tuple(key[axis] for axis in self._axes)]).transpose(self._order)
         return block if self.has_channel_axis else block[..., None]

@@ -3,12 +3,13 @@
 import numpy as np
 from numpy import ndarray
 
-from fastsr.model.geometry import NO_FLOW, Shape
+from fastsr.model.geometry import NO_FLOW, Shape, shifting
 from fastsr_kernels import morphology, pixels, pyramid, sampling
 
 BOX = np.array([0, 1, 1, 0], np.float32) / 2
 BELL = np.array([1, 3, 3, 1], np.float32) / 8
 TENT = np.array([1, 2, 1, 0], np.float32) / 4
+_PAST_PADDING = shifting(np.ones(2))
 
 
 def averaged(values: ndarray, weights: ndarray, taps: ndarray, step: int = 1) -> tuple[ndarray, ndarray]:
@@ -47,12 +48,21 @@ def dilated(images: ndarray, radius: int) -> ndarray:
 
 def resample(images: ndarray, maps: ndarray, shape: Shape) -> ndarray:
     """Smoothly read each of N stacks (N, C, H, W) at `maps[n] @ pixel`, repeating their edges."""
-    padded = _padded(images)
-    maps = np.broadcast_to(maps, (len(images), 3, 3)).astype(np.float32, order="C")
-    maps[:, :2] += maps[:, 2:]
-    out = np.empty((*images.shape[:2], 1, *shape), np.float32)
-    for n in range(len(images)):
-        sampling.sample(padded[n], maps[n : n + 1], NO_FLOW, -0.5, out[n])
+    return _sampled(_padded(images), maps, shape, NO_FLOW)
+
+
+def warped(images: ndarray, maps: ndarray, shape: Shape, flow: ndarray = NO_FLOW) -> ndarray:
+    """Smoothly read each of (N, H, W) images at `maps[n] @ (pixel + flow[n])`. NaN lies beyond their edges."""
+    padded = np.full((len(images), 1, images.shape[1] + 2, images.shape[2] + 2), np.nan, np.float32)
+    padded[:, 0, 1:-1, 1:-1] = images
+    return _sampled(padded, maps, shape, flow)[:, 0]
+
+
+def _sampled(padded: ndarray, maps: ndarray, shape: Shape, flow: ndarray) -> ndarray:
+    shifted, out = np.empty((len(padded), 3, 3), np.float32), np.empty((*padded.shape[:2], 1, *shape), np.float32)
+    shifted[:] = _PAST_PADDING @ maps
+    for n in range(len(padded)):
+        sampling.sample(padded[n], shifted[n : n + 1], flow[n : n + 1], -0.5, out[n])
     return out[:, :, 0]
 
 

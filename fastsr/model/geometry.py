@@ -12,13 +12,14 @@ from fastsr_kernels.simd import LINE
 
 Shape = tuple[int, int]
 Indices = ndarray | list[int] | slice  # of frames
+IDENTITY = np.eye(3)
 NO_FLOW = np.empty((0, 2, 0, 0), np.float32)
 
 
 def shifting(shifts: ndarray) -> ndarray:
     """(..., 2) shifts as (..., 3, 3) matrices."""
-    matrices = np.zeros((*shifts.shape[:-1], 3, 3))
-    matrices[..., (0, 1, 2), (0, 1, 2)] = 1
+    matrices = np.empty((*shifts.shape[:-1], 3, 3))
+    matrices[:] = IDENTITY
     matrices[..., :2, 2] = shifts
     return matrices
 
@@ -30,7 +31,7 @@ def zooming(rows: float, cols: float) -> ndarray:
 
 def project(matrices: ndarray, points: ndarray) -> ndarray:
     """(..., 3, 3) matrices applied to (..., P, 2) points."""
-    moved = points @ np.swapaxes(matrices[..., :2], -1, -2) + matrices[..., None, :, 2]
+    moved = points @ matrices[..., :2].swapaxes(-1, -2) + matrices[..., None, :, 2]
     return moved[..., :2] / moved[..., 2:]
 
 
@@ -62,12 +63,15 @@ class Grid:
     @cached_property
     def matrix(self) -> ndarray:
         """From the reference view to this grid's indices."""
-        return zooming(*self.scale) @ shifting(-np.array(self.origin))
+        (top, left), (rows, cols) = self.origin, self.scale
+        return np.array([[rows, 0, (rows - 1) / 2 - rows * top], [0, cols, (cols - 1) / 2 - cols * left], [0, 0, 1]])
 
     @cached_property
     def corners(self) -> ndarray:
         """(4, 2), in the reference view."""
-        return np.array(self.origin) - 0.5 + np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * self.shape / self.scale
+        top, left = self.origin[0] - 0.5, self.origin[1] - 0.5
+        bottom, right = top + self.shape[0] / self.scale[0], left + self.shape[1] / self.scale[1]
+        return np.array([[top, left], [top, right], [bottom, left], [bottom, right]])
 
     def window(self, top: int, left: int, height: int, width: int) -> "Grid":
         """Part of the same lattice, which may reach beyond this grid."""

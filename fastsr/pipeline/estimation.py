@@ -7,7 +7,6 @@ from functools import cache, partial
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from fastsr.errors import InputError
 from fastsr.estimate.colour import estimate_colour
 from fastsr.estimate.defects import confirmed_defects
 from fastsr.estimate.flaws import estimate_flaws
@@ -17,7 +16,6 @@ from fastsr.estimate.motion.registration import refine_registration, register
 from fastsr.estimate.motion.selection import select_frames
 from fastsr.estimate.noise import estimate_noise, estimate_precisions, single_frame_noise
 from fastsr.estimate.optics.blur import estimate_optics
-from fastsr.estimate.overview import read_overview
 from fastsr.estimate.pilot import Pilot, deviation, solve_pilot
 from fastsr.estimate.pyramid import Level
 from fastsr.estimate.shake.pilot import solve_shaken_pilot
@@ -26,11 +24,10 @@ from fastsr.estimate.sharpest import with_sharpest
 from fastsr.estimate.transients import find_transients
 from fastsr.estimate.windows import sample_windows
 from fastsr.model.blur import Blur
-from fastsr.model.geometry import Warp
 from fastsr.model.motion import Motion
 from fastsr.model.noise import Noise
 from fastsr.model.photometry import Colour, Photometry, Sensor
-from fastsr.scene.request import Request, anchor
+from fastsr.scene.request import Request
 from fastsr.scene.scene import Scene, Selection
 from fastsr.threads import mapped
 from fastsr_kernels.jit import may_start_threads
@@ -67,38 +64,15 @@ def first_estimates(request: Request) -> tuple[Scene, Level]:
     """From small pictures of the frames and from the reference alone."""
     sensor, selection, match = select_frames(request)
     windows = tuple(sample_windows(request, match.overview[[selection.reference]]))
-    scene = _with_colour_and_noise(
-        _plain_scene(
-            request, replace(selection, windows=windows, has_features=match.has_features), sensor, match.motion
-        )
+    scene = with_colour_and_noise(
+        plain_scene(request, replace(selection, windows=windows, has_features=match.has_features), sensor, match.motion)
     )
     motion, photometry = register(scene, match)
     sensor = replace(sensor, defects=confirmed_defects(sensor.defects, motion.maps))
     return replace(scene, motion=motion, photometry=photometry, sensor=sensor), match.overview
 
 
-def stated_scene(request: Request) -> Scene:
-    """Of a request that gives the motion and the blur, without a look at its pixels."""
-    assert isinstance(request.motion, Warp)
-    count = len(request.frames)
-    used = np.setdiff1d(np.arange(count), list(request.dropped))
-    if not used.size or request.reference in request.dropped:
-        raise InputError("motion: that of the reference is NaN; give it, or choose another reference")
-    reference = int(np.abs(used - anchor(count, request.reference, request.motion)).argmin())
-    selection = Selection(used, reference, request.dropped, (request.grid,))
-    return _plain_scene(request, selection, Sensor(), Motion.given(request.motion[used]))
-
-
-def with_frames(stated: Scene, request: Request) -> Scene:
-    """A stated scene for other frames, of which only the reference's range and colours are measured."""
-    sensor = read_overview(request, stated.used[[stated.reference]])[0]
-    scene = _with_colour_and_noise(
-        replace(stated, request=request, sensor=sensor, colour=Colour.plain(request.channels))
-    )
-    return estimate_optics(scene, [], finds_transfer=True)
-
-
-def _plain_scene(request: Request, selection: Selection, sensor: Sensor, motion: Motion) -> Scene:
+def plain_scene(request: Request, selection: Selection, sensor: Sensor, motion: Motion) -> Scene:
     used = selection.used
     return Scene(
         request,
@@ -112,7 +86,7 @@ def _plain_scene(request: Request, selection: Selection, sensor: Sensor, motion:
     )
 
 
-def _with_colour_and_noise(scene: Scene) -> Scene:
+def with_colour_and_noise(scene: Scene) -> Scene:
     """From the reference alone."""
     request, reference = scene.request, scene.only([scene.reference])
     bursts = [reference.read(window) for window in scene.selection.windows]
@@ -130,7 +104,7 @@ def _transients(scene: Scene, deblurs: bool) -> Request | None:
     is_wanted = request.transients == "remove" or (
         request.transients == "auto" and request.reference is None and deblurs
     )
-    if not is_wanted or not (found := find_transients(scene, only_if_still=request.transients == "auto")):
+    if not is_wanted or not (found := find_transients(scene)):
         return None
     return replace(request, flaws=replace(request.flaws, transients=found))
 

@@ -44,9 +44,9 @@ def read_planes(
 
     censored = Censored.of(planes, ceilings, weights)
     # A bound says little where a darker frame can measure past it.
-    for n in np.flatnonzero(ceilings < ceilings.max()):
-        shares = (planes[:, n] >= ceilings[n]).mean(0, dtype=np.float32)  # of the channels
-        weights[n] /= 1 + np.square((ceilings.max() - ceilings[n]) / _HEADROOM * shares**2)
+    shares = (censored.may_be_higher & ~censored.may_be_lower).sum(0) / len(planes)  # of the channels
+    shortfalls = (ceilings.max() - ceilings)[censored.samples // weights[0].size] if sensor.white < np.inf else 0
+    weights.reshape(-1)[censored.samples] /= 1 + np.square(shortfalls / _HEADROOM * shares**2)
     for c, n in np.argwhere(np.isnan(planes).any((2, 3))) if censored.may_be_lower.any() else ():
         known = ~np.isnan(planes[c, n]) & (weights[n] > 0)
         planes[c, n] = inpainted(np.nan_to_num(planes[c, n, None]), known[None].astype(np.float32), 0.02)[0]
@@ -63,29 +63,33 @@ def _stored_values(
     channels, size = len(planes), planes[:, :1].size
     flat, interleaved = planes.reshape(channels, len(frames), -1), np.empty(size + 4 if channels > 1 else 0, np.float32)
     with np.errstate(all="ignore"):
-        for n, (k, (top, left)) in enumerate(zip(frames, origins.tolist(), strict=True)):
+        for n, (k, (top, left)) in enumerate(zip(np.asarray(frames).tolist(), origins.tolist(), strict=True)):
             rows, cols = slice(top, top + shape[0]), slice(left, left + shape[1])
-            block, window = request.frames.read(int(k), rows, cols), planes[:, n]
-            floats = interleaved[:size].reshape(*shape, channels) if channels > 1 else window[0, ..., None]
+            block, window = request.frames.read(k, rows, cols), planes[:, n]
+            floats = interleaved[:size].reshape(block.shape) if channels > 1 else window.reshape(block.shape)
             floats[:] = np.asarray(block) - zero if zero else block
             if channels > 1:
                 pixels.split_channels(interleaved, n, flat)
             if type(block) is not ndarray and np.ma.is_masked(block):
                 window[np.moveaxis(np.ma.getmaskarray(block), 2, 0)] = np.nan
             if request.mask is not None:
-                window[:, request.mask_of(int(k), rows, cols) == 0] = np.nan
-            if len(sensor.defects):
-                _erase(window, sensor.defects, top, left)
-            if (combing := request.flaws.combing) and k in combing.frames:
-                deinterlace(window, request.frames, int(k), rows, cols, combing.noise)
-            if (transients := request.flaws.transients) and transients.frame == k:
-                _erase(window, transients.pixels, top, left)
+                window[:, request.mask_of(k, rows, cols) == 0] = np.nan
+    if len(sensor.defects):
+        _erase(planes, sensor.defects, origins)
+    if combing := request.flaws.combing:
+        for n in np.flatnonzero(np.isin(frames, combing.frames)).tolist():
+            rows, cols = (slice(start, start + size) for start, size in zip(origins[n].tolist(), shape, strict=True))
+            with np.errstate(all="ignore"):
+                deinterlace(planes[:, n], request.frames, int(frames[n]), rows, cols, combing.noise)
+    if transients := request.flaws.transients:
+        for n in np.flatnonzero(np.equal(frames, transients.frame)).tolist():
+            _erase(planes[:, n : n + 1], transients.pixels, origins[n : n + 1])
     return planes
 
 
-def _erase(window: ndarray, points: ndarray, top: int, left: int) -> None:
-    """Those of a frame's (D, 2) pixels, sorted by row, that lie in a (C, h, w) window of it."""
-    first, last = np.searchsorted(points[:, 0], (top, top + window.shape[1]))
-    i, j = (points[first:last] - (top, left)).T
-    inside = (j >= 0) & (j < window.shape[2])
-    window[:, i[inside], j[inside]] = np.nan
+def _erase(planes: ndarray, points: ndarray, origins: ndarray) -> None:
+    """Those of the sensor's (D, 2) pixels, sorted by row, that lie in (C, N, h, w) windows."""
+    first, last = points[:, 0].searchsorted((origins[:, 0].min(), origins[:, 0].max() + planes.shape[2]))
+    places = points[first:last] - origins[:, None]
+    n, d = np.nonzero(((places >= 0) & (places < planes.shape[2:])).all(2))
+    planes[:, n, places[n, d, 0], places[n, d, 1]] = np.nan

@@ -10,7 +10,7 @@ from fastsr.errors import InputError
 from fastsr.io import Frames
 from fastsr.io.calibration import CalibratedFrames, UndevelopedFrames
 from fastsr.io.pixels import ALL
-from fastsr.model.geometry import Grid, Warp
+from fastsr.model.geometry import IDENTITY, Grid, Warp
 from fastsr.scene import checks
 from fastsr.scene.flaws import NO_FLAWS, Flaws
 
@@ -118,5 +118,7 @@ def anchor(count: int, reference: int | None, motion: str | Warp) -> int:
     """The frame on whose grid frames of different extents are merged: the one named, at rest, or in the middle."""
     if reference is not None:
         return reference
-    frames = sorted(range(count), key=lambda k: abs(k - count // 2))
-    return next((k for k in frames if isinstance(motion, str) or np.allclose(motion.maps[k], np.eye(3))), frames[0])
+    if isinstance(motion, str):
+        return count // 2
+    still = np.flatnonzero(np.abs(motion.maps - IDENTITY).max((1, 2)) < 1e-8).tolist()
+    return min(still, key=lambda k: abs(k - count // 2), default=count // 2)

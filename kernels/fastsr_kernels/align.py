@@ -6,7 +6,25 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr_kernels.jit import helper, kernel, prange
-from fastsr_kernels.simd import HUGE, LANES, LINE, bundle, load, load_span, maximum, scratch, splat, store, store_stack
+from fastsr_kernels.simd import (
+    HUGE,
+    LANES,
+    LINE,
+    Vector,
+    bundle,
+    gather_quads,
+    load,
+    load_span,
+    maximum,
+    peek,
+    peek_stack,
+    poke_stack,
+    ramp,
+    scratch,
+    splat,
+    store,
+    unbundle,
+)
 from fastsr_kernels.spline import confine, interpolate, locate
 
 # A block's weighted sums. D and R are the template's slopes down and right, and E is frame minus template.
@@ -32,7 +50,7 @@ def block_sums(
 ) -> None:
     """Compare each frame, as (values - offset) / gain, with `template` (1, H, W; NaN where unknown).
 
-    `out` is (N, blocks down, blocks across, SUMS), and `block` divides the vector's length.
+    `out` is (N, blocks down, blocks across, SUMS), and `block` is 4 or 8.
     """
     for job in prange(len(out) * out.shape[1]):
         _block_row(template, values, weights, maps, photometry, border, flow, block, out, np.int64(job))
@@ -52,41 +70,41 @@ def _block_row(
     job: int,
 ) -> None:
     k, b = divmod(job, out.shape[1])
-    lanes = scratch((SUMS, LANES))
-    for j in range(0, values.shape[2], LANES):
+    top, height, width = b * block, min(block, values.shape[1] - b * block), values.shape[2]
+    # Three short loops run a good deal quicker than one that holds more than the registers do.
+    seen, lanes = scratch((6, block, (width // LINE + 1) * LINE)), scratch((LINE, LANES))
+    for i in range(height):
+        for j in range(0, width, LANES):
+            row, column = locate(maps, flow, k, top + i, j)
+            poke_stack(seen, (0, i, j), bundle(confine(row, column, template.shape[1], template.shape[2], border)))
+        for j in range(0, width, LANES):
+            poke_stack(seen, (3, i, j), bundle(interpolate(template, 0, peek(seen, (0, i, j)), peek(seen, (1, i, j)))))
+    inverse_gain, offset = np.float32(1) / photometry[k, 0], photometry[k, 1]
+    for j in range(0, width, LANES):
         sums = splat(0)
-        for i in range(b * block, (b + 1) * block):
-            row, column = locate(maps, flow, k, i, j)
-            row, column, inside = confine(row, column, template.shape[1], template.shape[2], border)
-            level, down, right = interpolate(template, 0, row, column)
-            used = (level > -HUGE) * inside
-            level, down, right = maximum(level, -HUGE) * used, maximum(down, -HUGE) * used, maximum(right, -HUGE) * used
-            error = (load(values, (k, i, j)) - photometry[k, 1]) * (1 / photometry[k, 0]) - level
-            w = load(weights, (k, i, j)) * used
+        for i in range(height):
+            row, column, inside = unbundle(peek_stack(seen, (0, i, j), 3))
+            used = (peek(seen, (3, i, j)) > -HUGE) * inside
+            level, down, right = unbundle(maximum(peek_stack(seen, (3, i, j), 3), -HUGE) * used)
+            error = (load(values, (k, top + i, j)) - offset) * inverse_gain - level
+            w = load(weights, (k, top + i, j)) * used
             d, r, e = w * down, w * right, w * error
-            terms = (
-                d * down,
-                d * right,
-                r * right,
-                d,
-                r,
-                w,
-                d * error,
-                r * error,
-                e,
-                e * error,
-                w * level,
-                w * row,
-                w * column,
-            )
-            sums += bundle(terms)
-        store_stack(lanes, (0, 0), sums)
-        for first in range(0, min(LANES, values.shape[2] - j), block):
-            for s in range(SUMS):
-                total = np.float32(0)
-                for lane in range(first, first + block):
-                    total += lanes[s, lane]
-                out[k, b, (j + first) // block, s] = total
+            textures, errors = (d * down, d * right, r * right, d, r, w), (d * error, r * error, e, e * error)
+            sums += bundle(textures + errors + (w * level, w * row, w * column))
+        poke_stack(lanes, (0, 0), sums)
+        for first in range(0, min(LANES, width - j), block):
+            for s in range(0, SUMS, LANES):
+                store(out, (k, b, (j + first) // block, s), _across_lanes(lanes, s, first, block))
+
+
+@helper
+def _across_lanes(lanes: ndarray, row: int, first: int, count: int) -> Vector:
+    """The sums of `count` values, from the `first`, in the rows of `lanes` from `row` on."""
+    sums = splat(0)
+    for column in range(first, first + count, 4):
+        a, b, c, d = gather_quads(lanes, row * LANES + column, ramp(0), LANES, splat(0))
+        sums += (a + b) + (c + d)
+    return sums
 
 
 @kernel

@@ -35,22 +35,36 @@ def normalise(planes: ndarray, terms: ndarray, weights: ndarray) -> bool:
 
 
 @helper
-def _normalise_frame(planes: ndarray, terms: ndarray, weights: ndarray, k: int) -> float:
-    scale, offset, ceiling, weight = terms[0, k], terms[1, k], terms[2, k], terms[3, k]
+def _normalise_frame(planes: ndarray, terms: ndarray, weights: ndarray, k: int) -> bool:
+    scale, offset, ceiling, weight = splat(terms[0, k]), splat(terms[1, k]), terms[2, k], terms[3, k]
+    highest, sizes = splat(-HUGE), splat(0)
+    for c in range(len(planes)):
+        for j in range(0, planes.shape[2], LANES):
+            value = load(planes, (c, k, j)) * scale + offset
+            store(planes, (c, k, j), value)
+            store(weights, (k, j), splat(weight))
+            highest, sizes = maximum(value, highest), sizes + absolute(value)
+    return (
+        lane_max(highest) >= ceiling if lane_sum(sizes) < HUGE else _mark_missing(planes, ceiling, weight, weights, k)
+    )
+
+
+@helper
+def _mark_missing(planes: ndarray, ceiling: float, weight: float, weights: ndarray, k: int) -> bool:
     inexact = splat(0)
     for j in range(0, planes.shape[2], LANES):
         valid = splat(0)
         for c in range(len(planes)):
-            valid = maximum(valid, absolute(load(planes, (c, k, j)) * scale + offset) < HUGE)
+            valid = maximum(valid, absolute(load(planes, (c, k, j))) < HUGE)
         valid *= ramp(j) < planes.shape[2]
         for c in range(len(planes)):
-            value = load(planes, (c, k, j)) * scale + offset
+            value = load(planes, (c, k, j))
             finite = absolute(value) < HUGE
             kept = finite + (1 - valid)  # 0 / 0 marks a missing channel
             store(planes, (c, k, j), minimum(maximum(value, -HUGE), HUGE) * finite * valid / kept)
             inexact += valid * (1 - finite * (value < ceiling))
         store(weights, (k, j), valid * weight)
-    return lane_sum(inexact)
+    return lane_sum(inexact) > 0
 
 
 @kernel
@@ -100,23 +114,27 @@ def split_channels(pixels: ndarray, k: int, planes: ndarray) -> None:
 
 
 @kernel
-def extremes(planes: ndarray, weights: ndarray) -> tuple[float, float, float, float, float]:
-    """Of `planes` (C, pixels) where `weights` are positive: the least and greatest values, their counts, and the total.
+def extremes(planes: ndarray, weights: ndarray, out: ndarray) -> None:
+    """Of each frame of `planes` (C, N, pixels), where `weights` are positive, in `out` (N, 5).
 
-    With no such value, the least is above the greatest.
+    They are the least and greatest values, their counts, and the total. With no value, the least is above the greatest.
     """
-    low = negated = splat(HUGE)
-    at_low = at_high = count = splat(0)
-    for j in range(0, len(weights), LANES):
-        valid = load(weights, (j,)) > 0
-        for c in range(len(planes)):
-            value, absent = load(planes, (c, j)), (1 - valid) * (4 * HUGE)
-            low, at_low = _least(value + absent, low, at_low)
-            negated, at_high = _least(absent - value, negated, at_high)
-        count += valid
-    least, most = -lane_max(0 - low), lane_max(0 - negated)
-    at_low, at_high = at_low * (1 - (low > least)), at_high * (1 - (negated > -most))
-    return least, most, lane_sum(at_low), lane_sum(at_high), lane_sum(count) * len(planes)
+    for k in range(len(out)):
+        low = negated = splat(HUGE)
+        at_low = at_high = count = splat(0)
+        for j in range(0, weights.shape[1], LANES):
+            valid = load(weights, (k, j)) > 0
+            for c in range(len(planes)):
+                value, absent = load(planes, (c, k, j)), (1 - valid) * (4 * HUGE)
+                low, at_low = _least(value + absent, low, at_low)
+                negated, at_high = _least(absent - value, negated, at_high)
+            count += valid
+        out[k, 0], out[k, 1] = -lane_max(0 - low), lane_max(0 - negated)
+        out[k, 2], out[k, 3] = (
+            lane_sum(at_low * (1 - (low > out[k, 0]))),
+            lane_sum(at_high * (1 - (negated > -out[k, 1]))),
+        )
+        out[k, 4] = lane_sum(count) * len(planes)
 
 
 @helper

@@ -4,7 +4,22 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr_kernels.jit import helper, kernel, prange
-from fastsr_kernels.simd import LANES, gather_quads, lane_max, load, maximum, ramp, scratch, splat, store
+from fastsr_kernels.simd import (
+    LANES,
+    LINE,
+    Vector,
+    bundle,
+    gather_quads,
+    lane_max,
+    load,
+    maximum,
+    peek,
+    poke_stack,
+    ramp,
+    scratch,
+    splat,
+    store,
+)
 from fastsr_kernels.spline import interpolate
 
 
@@ -12,7 +27,7 @@ from fastsr_kernels.spline import interpolate
 def average(values: ndarray, weights: ndarray, taps: ndarray, step: int, means: ndarray, totals: ndarray) -> None:
     """Weighted means under four `taps` each way, starting one pixel before `step * index`, and their total weights.
 
-    All the images may share one plane of `weights`, which then have one plane of `totals`.
+    `step` is 1 or 2. All the images may share one plane of `weights`, which then have one plane of `totals`.
     """
     for n in prange(len(values)):
         _average_image(values, weights, taps, step, means, totals, np.int64(n))
@@ -22,23 +37,31 @@ def average(values: ndarray, weights: ndarray, taps: ndarray, step: int, means: 
 def _average_image(
     values: ndarray, weights: ndarray, taps: ndarray, step: int, means: ndarray, totals: ndarray, n: int
 ) -> None:
-    width = values.shape[2] + 2 * LANES + 4
-    lines, zero = scratch((2, width)), splat(0)
+    lines, m = scratch((2, values.shape[2] + 3 * LINE)), n % len(weights)
+    first = 0 if taps[0] else 1
+    last = 3 if taps[3] else 2
     for i in range(means.shape[1]):
+        top = step * i - 1
         for j in range(0, values.shape[2], LANES):
-            value, total = zero, zero
-            for t in range(4):
-                weight = taps[t] * load(weights, (n % len(weights), step * i + t - 1, j))
-                value, total = value + weight * load(values, (n, step * i + t - 1, j)), total + weight
-            store(lines, (0, j + 1), value)
-            store(lines, (1, j + 1), total)
+            value = total = splat(0)
+            for t in range(first, last + 1):
+                weight = taps[t] * load(weights, (m, top + t, j))
+                value, total = value + weight * load(values, (n, top + t, j)), total + weight
+            poke_stack(lines, (0, LINE + j), bundle((value, total)))
         for j in range(0, means.shape[2], LANES):
-            a, b, c, d = gather_quads(lines, 0, zero, 0, ramp(j) * step)
-            value = taps[0] * a + taps[1] * b + taps[2] * c + taps[3] * d
-            a, b, c, d = gather_quads(lines, width, zero, 0, ramp(j) * step)
-            total = taps[0] * a + taps[1] * b + taps[2] * c + taps[3] * d
+            value, total = _across(lines, 0, j, taps, step), _across(lines, 1, j, taps, step)
             store(means, (n, i, j), value / maximum(total, 1e-20))
             store(totals, (n, i, j), total)
+
+
+@helper
+def _across(lines: ndarray, n: int, j: int, taps: ndarray, step: int) -> Vector:
+    if step == 1:
+        a, b = peek(lines, (n, LINE + j - 1)), peek(lines, (n, LINE + j))
+        c, d = peek(lines, (n, LINE + j + 1)), peek(lines, (n, LINE + j + 2))
+    else:
+        a, b, c, d = gather_quads(lines, n * lines.shape[1] + LINE + 2 * j - 1, splat(0), 0, ramp(0) * 2)
+    return taps[0] * a + taps[1] * b + taps[2] * c + taps[3] * d
 
 
 @kernel

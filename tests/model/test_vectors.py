@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage
 
 from fastsr.model.filters import dilated, eroded, inpainted, squared_slopes
-from fastsr_kernels import pixels
+from fastsr_kernels import pixels, residuals
 from fastsr_kernels.jit import kernel
 from fastsr_kernels.simd import LANES, load_span, load_stack, store, store_stack
 
@@ -55,7 +55,9 @@ def test_extremes_count_valid_values_only(width):
     planes[:, weights == 0] = 99
     valid = planes[:, weights > 0]
     low, high = valid.min(), valid.max()
-    assert pixels.extremes(planes, weights) == (low, high, (valid == low).sum(), (valid == high).sum(), valid.size)
+    found = np.empty((1, 5))
+    pixels.extremes(planes[:, None], weights[None], found)
+    assert found[0].tolist() == [low, high, (valid == low).sum(), (valid == high).sum(), valid.size]
 
 
 @pytest.mark.parametrize("width", WIDTHS)
@@ -81,3 +83,15 @@ def test_holes_are_filled_from_their_surroundings():
     filled = inpainted(ramp * weights, weights, 0.05)
     np.testing.assert_array_equal(filled * weights, ramp * weights)
     np.testing.assert_allclose(filled, ramp, atol=1)
+
+
+@pytest.mark.parametrize("width", [6, 17, 40])
+def test_block_moments_leave_out_samples_without_a_weight_or_a_prediction(width):
+    observed, predicted, weights = random(3, 2, 7, width) ** 2
+    weights[:, 1], predicted[:, :, 2] = 0, 0
+    used, out = np.float32((weights > 0) & (predicted != 0)), np.empty((5, 2, 2, width // 3), "f")
+    errors, slopes = (observed - predicted) * weights**0.5, squared_slopes(predicted[None], predicted != 0)
+    terms = np.array([used, errors, errors**2, predicted, slopes]) * used
+    sums = terms[..., :6, : width // 3 * 3].reshape(5, 2, 2, 3, -1, 3).sum((3, 5))
+    residuals.block_moments(observed, predicted, weights, 3, out)
+    np.testing.assert_allclose(out, [sums[0], *sums[1:] / sums[0]], rtol=1e-4, atol=1e-5)

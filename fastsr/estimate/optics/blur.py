@@ -19,7 +19,7 @@ from fastsr.scene.scene import Scene
 # Priors that the networks lack. Jitter is the mark of a camera that finishes its pictures: such a camera sharpens, and
 # bends its values after the blur, though its processing hides that from the edges.
 _FINISHED, _UNFINISHED_COST = 0.03, 1.0  # jitter; and the decibels that a dark halo must gain without any
-_CURVE_ODDS, _MOST_JITTER = 55, 0.125  # log odds for each pixel of jitter, up to so much
+_CURVE_ODDS, _MOST_JITTER = 57, 0.125  # log odds for each pixel of jitter, up to so much
 _SCALES, _LEAST_UNDER_FLOW = (2.5, 4), (0, 0.28)  # sigmas: at large scales, flow sharpens the pilots' edges
 _DARK_GROUND = 0.12  # of the range: a median under this is a sky, whose lights are seldom sharpened or sRGB
 _WIDENING = 1.04  # of a round lens's variance, which the network puts too low

@@ -1,7 +1,7 @@
 """The work on one tile, from the frames to finished pixels. Every executor runs this."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -27,6 +27,7 @@ class Job:
     scene: Scene
     method: Method
     dtype: np.dtype
+    solved: list[Reconstruction] = field(default_factory=list)  # its only tile, until that is asked for
 
     @cached_property
     def metadata(self) -> Metadata:
@@ -40,10 +41,12 @@ class Job:
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the opacity, which is as large as the output and which only its writer needs."""
-        state = vars(self)
+        state: dict[str, Any] = vars(self) | {"solved": []}
         return state | {"metadata": replace(self.metadata, opacity=None)} if "metadata" in state else state
 
     def solve(self, tile: Tile, assembled: DataTerm | None = None) -> Reconstruction:
+        if self.solved:
+            return self.solved.pop()
         grid = tile.solved_grid(self.scene)
         solution = self.method.solve(Problem.prepare(self.scene, grid, assembled))
         return replace(solution, image=self.scene.realigned(solution.image, grid))

@@ -13,6 +13,7 @@ from fastsr.io import Sink
 from fastsr.methods.problem import Method
 from fastsr.model.arrays import reuse_freed_memory
 from fastsr.pipeline.estimation import estimate_scene
+from fastsr.pipeline.stated import solved_as_stated
 from fastsr.pipeline.tiles.diagnostics import Diagnostics
 from fastsr.pipeline.tiles.job import Job
 from fastsr.pipeline.tiles.tiling import Tile, Tiling
@@ -34,6 +35,8 @@ def prepared_job(request: Request, method: Method, dtype: np.dtype) -> Job:
     """Estimate the scene with the same build of the kernels as its tiles will use, so that only one is compiled."""
     reuse_freed_memory()
     with serially() if _is_small(request) or _has_a_thread_each(len(Tiling(request))) else nullcontext():
+        if job := solved_as_stated(request, method, dtype):
+            return job
         method, scene = method.prepare(estimate_scene(request, method.deblurs))
     return Job(scene, method, dtype)
 

@@ -1,0 +1,62 @@
+"""Frames that are taken at the caller's word, since their motion, blur and noise are all given."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fastsr.errors import InputError
+from fastsr.estimate.flaws import channel_offsets
+from fastsr.estimate.noise import is_noise
+from fastsr.estimate.optics.blur import estimate_optics
+from fastsr.estimate.overview import read_overview
+from fastsr.estimate.windows import is_its_own_sample
+from fastsr.methods.auto import Auto
+from fastsr.methods.problem import Method, Problem
+from fastsr.model.geometry import Warp
+from fastsr.model.motion import Motion
+from fastsr.model.photometry import Colour, Sensor
+from fastsr.pipeline.estimation import plain_scene, with_colour_and_noise
+from fastsr.pipeline.tiles.job import Job
+from fastsr.pipeline.tiles.tiling import Tiling
+from fastsr.scene.request import Request, anchor
+from fastsr.scene.scene import Scene, Selection
+
+
+def solved_as_stated(request: Request, method: Method, dtype: np.dtype) -> Job | None:
+    """A job that is solved already, if its solve leaves only the stated noise: there is then nothing to estimate.
+
+    It is tried on small views alone, where it costs no more than a pilot. Offset channels would leave no residual.
+    """
+    is_stated = isinstance(request.motion, Warp) and request.psfs and request.noise and request.best is None
+    if not (is_stated and isinstance(method, Auto) and is_its_own_sample(request)):
+        return None
+    if len(tiling := Tiling(request)) > 1 or channel_offsets(request) is not None:
+        return None
+    try:
+        scene = with_frames(stated_scene(request), request)
+    except InputError:  # another reference may do
+        return None
+    problem = Problem.prepare(scene, tiling.tiles(scene)[0].solved_grid(scene))
+    fit = method.solve(replace(problem, assembled=problem.data_term()))
+    return Job(scene, method, dtype, [fit]) if is_noise(fit, scene.noise.sigma) else None
+
+
+def stated_scene(request: Request) -> Scene:
+    """Of a request that gives the motion and the blur, without a look at its pixels."""
+    assert isinstance(request.motion, Warp)
+    count = len(request.frames)
+    used = np.array([k for k in range(count) if k not in request.dropped], int)
+    if not used.size or request.reference in request.dropped:
+        raise InputError("motion: that of the reference is NaN; give it, or choose another reference")
+    reference = int(np.abs(used - anchor(count, request.reference, request.motion)).argmin())
+    selection = Selection(used, reference, request.dropped, (request.grid,))
+    return plain_scene(request, selection, Sensor(), Motion.given(request.motion[used]))
+
+
+def with_frames(stated: Scene, request: Request) -> Scene:
+    """A stated scene for other frames, of which only the reference's range and colours are measured."""
+    sensor = read_overview(request, stated.used[[stated.reference]])[0]
+    scene = with_colour_and_noise(
+        replace(stated, request=request, sensor=sensor, colour=Colour.plain(request.channels))
+    )
+    return estimate_optics(scene, [], finds_transfer=True)
