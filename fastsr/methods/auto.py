@@ -17,7 +17,6 @@ from numpy import ndarray
 from fastsr.methods.problem import Problem
 from fastsr.methods.reweighting import Reweighting
 from fastsr.model.noise import Noise
-from fastsr.optim.circulant import with_inner_solve
 from fastsr.optim.data_term import DataTerm
 from fastsr.optim.flux import with_measured_flux
 from fastsr.optim.priors.filter_bank import FilterBank, channel_factors
@@ -33,7 +32,6 @@ _SPILL = 1.5  # a ratio of sigmas
 _WIDEST_RATIO = 2.5  # of the whole error to the sensor's: bright stars must not set the noise of the sky
 _COARSE, _MOST_JITTER = 0.14, 0.16  # low-res pixels: from here errors are large enough to pass for edges; and a cap
 _THIN, _THIN_WEIGHT = 0.4, 0.002  # share of the mean coverage under which the prior was not fitted, and T's rise there
-_INNER_STEPS = 10  # that stand in for exact ones where blurs differ; aliasing needs more exact ones at larger scales
 _BOUND_ROUNDS = 10  # more, at most, while the lower bound is broken
 
 
@@ -63,8 +61,7 @@ class Auto:
             add_tikhonov(data.coverage, _THIN * noise.dim * scene.density, _THIN_WEIGHT * noise.dim, repeated, stencil)
             rhs = bound.penalise(image, scene.density, stencil, factors) if n else None
             preconditioner = partial(prior.preconditioner, stencil, round=n, coverage=data.coverage)
-            quadratic = Quadratic(factors, stencil, rhs, preconditioner)
-            return with_inner_solve(data, quadratic, _INNER_STEPS) if scene.blur.varies else quadratic
+            return Quadratic(factors, stencil, rhs, preconditioner)
 
         def steps() -> Iterator[int]:
             yield from (math.ceil(effort * count) for count in prior.steps)
@@ -76,7 +73,7 @@ class Auto:
         fit = reconstruct(
             reweighting.start,
             majoriser,
-            (1 + int(count * (grid.zoom - 1) / _INNER_STEPS) for count in steps()) if scene.blur.varies else steps(),
+            steps(),
             update=reweighting.update,
             image=image,
             tolerance=_SETTLED * (sigma / effort) ** 2 * min(4 / math.prod(grid.scale), 1) ** 2,

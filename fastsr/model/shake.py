@@ -8,6 +8,7 @@ from numpy import ndarray
 from fastsr.model.geometry import Grid, Shape
 from fastsr.model.sampler import NO_WEIGHTS, Sampler
 from fastsr_kernels import shaken
+from fastsr_kernels.jit import sharers
 
 _PARTS = 8  # sums that threads keep apart: a fixed number, so that results do not depend on the threads
 _FADE = 0.3  # of a region's side: the width over which it gives way to the next
@@ -47,11 +48,12 @@ class ShakenSampler:
         )
         taps = kernels[kernels != 0].astype(np.float32)
         self._paths = taps, offsets[0] * grid_shape[1] + offsets[1], starts, down[seen], across[seen], boxes
+        self._pad = int(np.abs(self._paths[1]).max()) + shaken.SPAN
 
     def sample(self, images: ndarray) -> ndarray:
         """(C, H, W) to (C, N, h, w)."""
         out = np.empty((len(images), len(self.maps), *self.frame_shape), np.float32)
-        shaken.sample(images, self._paths, self.maps, self.flow, self.borders, out)
+        shaken.sample(self._flat(images), self._pad, self._paths, self.maps, self.flow, self.borders, sharers(), out)
         return out
 
     def adjoint(self, values: ndarray, weights: ndarray = NO_WEIGHTS) -> ndarray:
@@ -61,16 +63,22 @@ class ShakenSampler:
     def adjoint_in_parts(self, values: ndarray, weights: ndarray, parts: int) -> ndarray:
         """To (parts, C, H, W), with frame k in part `k % parts`."""
         out = np.zeros((parts, len(values), *self.grid_shape), np.float32)
-        shaken.adjoint(values, weights, self._paths, self.maps, self.flow, self.borders, out)
+        shaken.adjoint(values, weights, self._pad, self._paths, self.maps, self.flow, self.borders, out)
         return out
 
     def apart(self, images: ndarray) -> Iterator[tuple[ndarray, Sampler]]:
         """For each frame, the images as it smears them and the plain sampler that reads those."""
+        flat = self._flat(images)
         for k in range(len(self.maps)):
-            smeared, own = np.zeros_like(images), slice(k, k + 1)
-            shaken.convolve(images, self._paths, k, smeared)
+            smeared, own = np.empty_like(images), slice(k, k + 1)
+            shaken.convolve(flat, self._pad, self._paths, k, smeared)
             flow = self.flow[own] if self.flow.size else self.flow
             yield smeared, Sampler(self.maps[own], flow, self.frame_shape, self.grid_shape, self.borders[k])
+
+    def _flat(self, images: ndarray) -> ndarray:
+        flat = np.zeros((len(images), images[0].size + 2 * self._pad), np.float32)
+        flat[:, self._pad : -self._pad] = images.reshape(len(images), -1)
+        return flat
 
 
 def _extent(weights: ndarray) -> tuple[int, int]:

@@ -1,9 +1,12 @@
-"""Preconditioners for frames that each have a blur of their own, where a product with A' W A is dear.
+"""Least squares for frames that each have a blur of their own, where a product with A or A' is dear.
 
-If samples lay evenly on a periodic grid, A' W A would be one filter, however many and long the kernels: the mean over
-the frames of |K|². That costs two FFTs, and leaves only aliasing and uneven weights to the exact products.
+If samples lay evenly on a periodic grid, A' W A would be one filter P, however many and long the kernels: the mean over
+the frames of |K|². That costs two FFTs. So each step solves for a direction with `sqrt(coverage) P sqrt(coverage)` in
+the place of A' W A, and leaves only aliasing and uneven weights to the exact products. A step takes one with A' for the
+gradient, and one with A for its length, which also keeps A x up to date.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -14,9 +17,12 @@ from scipy import fft
 from fastsr.model.geometry import Shape
 from fastsr.optim.cg import Symmetric, conjugate_gradients
 from fastsr.optim.data_term import DataTerm
-from fastsr.optim.reconstruct import Quadratic
-from fastsr_kernels.jit import sharers
-from fastsr_kernels.stencil import apply_stencil
+
+_INNER_STEPS = 8  # of CG with the filter, at most, for one direction
+_WORTH = 20  # steps of plain CG that one exact step is worth at scale 1; aliasing makes it fewer at larger scales
+_TIKHONOV_WORTH = 3
+
+Penalty = Callable[[ndarray, ndarray], float]  # (v, out): adds Q v to `out`, and returns v' out
 
 
 def slope_power(shape: Shape) -> ndarray:
@@ -25,52 +31,72 @@ def slope_power(shape: Shape) -> ndarray:
     return (down[:, None] + across).astype(np.float32)
 
 
-def inverse_filter(data: DataTerm, density: float) -> Callable[[ndarray], Symmetric]:
-    """For a prior of squared first differences, which is a filter too. `density` is the samples' weight per pixel."""
-    power, period = _power(data)
+class Circulant:
+    """The filter P of a data term, and the two ways to find a direction with it."""
 
-    def for_planes(factors: ndarray) -> Symmetric:
-        inverse = 1 / (np.float32(density) * power + factors[:, None, None] * slope_power(period))
+    def __init__(self, data: DataTerm) -> None:
+        self._data, grid = data, data.operator.grid
+        self._period = fft.next_fast_len(grid.shape[0], real=True), fft.next_fast_len(grid.shape[1], real=True)
+        self._power = data.operator.blur.power(grid, data.weights.mean((1, 2)), self._period)
 
-        def apply(residual: ndarray) -> tuple[ndarray, float]:
-            out = _filtered(residual, inverse, period).copy()
-            return out, float(np.vdot(out, residual))
+    def inverse(self, factors: ndarray, steps: int) -> tuple[Callable[[ndarray], ndarray], int]:
+        """For a prior of squared first differences, which is a filter too; and the exact steps to take with it."""
+        coverage = self._data.coverage
+        density = np.float32(np.vdot(coverage, coverage) / (coverage.sum() + 1e-20))
+        response = 1 / (density * self._power + factors[:, None, None] * slope_power(self._period) + np.float32(1e-12))
+        return lambda descent: self._filtered(descent, response).copy(), math.ceil(steps / _TIKHONOV_WORTH)
 
-        return apply
-
-    return for_planes
-
-
-def with_inner_solve(data: DataTerm, prior: Quadratic, steps: int) -> Quadratic:
-    """Preconditioned by `steps` of CG on the same problem, with `sqrt(coverage) |K|² sqrt(coverage)` for A' W A."""
-    (power, period), roots = _power(data), np.sqrt(data.coverage)
-    stencil, inner = prior.stencil, prior.preconditioner
-    assert stencil is not None and inner is not None
-
-    def for_planes(factors: ndarray) -> Symmetric:
-        preconditioner = inner(factors)
+    def inner_solve(
+        self, penalty: Penalty, preconditioner: Symmetric, steps: int
+    ) -> tuple[Callable[[ndarray], ndarray], int]:
+        """For any other prior."""
+        roots = np.sqrt(self._data.coverage)
 
         def product(direction: ndarray) -> tuple[ndarray, float]:
-            applied = roots * _filtered(roots * direction, power, period)
-            return applied, apply_stencil(stencil, factors, direction, True, sharers(), applied)
+            applied = roots * self._filtered(roots * direction, self._power) if direction.any() else 0 * direction
+            return applied, penalty(direction, applied)
 
-        def apply(residual: ndarray) -> tuple[ndarray, float]:
-            out = np.zeros_like(residual)
-            conjugate_gradients(product, residual, preconditioner, out, steps)
-            return out, float(np.vdot(out, residual))
+        def solve(descent: ndarray) -> ndarray:
+            direction = np.zeros_like(descent)
+            conjugate_gradients(product, descent, preconditioner, direction, min(steps, _INNER_STEPS))
+            return direction
 
-        return apply
+        return solve, math.ceil(steps * self._data.operator.grid.zoom / _WORTH)
 
-    return replace(prior, preconditioner=for_planes)
-
-
-def _power(data: DataTerm) -> tuple[ndarray, Shape]:
-    grid = data.operator.grid
-    period = fft.next_fast_len(grid.shape[0], real=True), fft.next_fast_len(grid.shape[1], real=True)
-    return data.operator.blur.power(grid, data.weights.mean((1, 2)), period), period
+    def _filtered(self, images: ndarray, response: ndarray) -> ndarray:
+        spectra = fft.rfft2(images, self._period)
+        spectra *= response
+        return fft.irfft2(spectra, self._period, overwrite_x=True)[:, : images.shape[1], : images.shape[2]]
 
 
-def _filtered(images: ndarray, response: ndarray, period: Shape) -> ndarray:
-    spectra = fft.rfft2(images, period)
-    spectra *= response
-    return fft.irfft2(spectra, period, overwrite_x=True)[:, : images.shape[1], : images.shape[2]]
+def descend(
+    data: DataTerm,
+    penalty: Penalty,
+    rhs: ndarray | None,
+    image: ndarray,
+    planes: slice,
+    solve: Callable[[ndarray], ndarray],
+    steps: int,
+) -> None:
+    """Lower `(A x - y)' W (A x - y) + x' Q x - 2 rhs' x` for those `planes` of `image`, by flexible CG."""
+    predicted, x, last = data.predict(image), image[planes], None
+    for _ in range(steps):
+        slope = np.zeros_like(x) if rhs is None else -rhs[planes]
+        penalty(x, slope)
+        residuals = replace(data.burst, planes=data.burst.planes[planes] - predicted[planes])
+        descent = DataTerm(data.operator, residuals, data.weights).rhs - slope
+        direction = solve(descent)
+        seen, stiff = data.predict(direction), np.zeros_like(x)
+        penalty(direction, stiff)
+        if last:
+            *before, weighted, curvature = last
+            share = np.float32((np.vdot(seen, weighted) + np.vdot(direction, before[2])) / curvature)
+            direction, seen, stiff = (new - share * old for new, old in zip((direction, seen, stiff), before, strict=True))
+        weighted = seen * data.weights
+        curvature = float(np.vdot(seen, weighted) + np.vdot(direction, stiff))
+        if not curvature > 1e-30:
+            break
+        length, last = np.float32(np.vdot(descent, direction) / curvature), (direction, seen, stiff, weighted, curvature)
+        x += length * direction
+        predicted[planes] += length * seen
+    data.operator.latest = image.copy(), predicted

@@ -13,6 +13,8 @@ from fastsr.model.operator import Operator
 
 def predict(operator: Operator, burst: Burst, image: ndarray) -> ndarray:
     """A x: the frames that `image` would give, shaped like `burst.planes`."""
+    if operator.latest and np.array_equal(image, operator.latest[0]):
+        return operator.latest[1].copy()
     return burst.as_recorded(operator.forward(image if burst.mosaic is None else mixed(burst.basis.T, image)))
 
 
@@ -75,7 +77,10 @@ class DataTerm:
     @cached_property
     def _coverages(self) -> ndarray:
         ones = np.ones((1, *self.operator.grid.shape), np.float32)
-        coverages = _stacked([normal(ones) for normal in self._normals])
+        if self.operator.blur.varies:  # A 1 is 1 wherever a sample counts
+            coverages = _stacked([self.operator.adjoint(each[None]) for each in self._by_channel])
+        else:
+            coverages = _stacked([normal(ones) for normal in self._normals])
         return np.maximum(coverages, 0, out=coverages)
 
     def _as_planes(self, values: ndarray) -> ndarray:

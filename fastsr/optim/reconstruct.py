@@ -12,6 +12,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr.optim.cg import Symmetric, conjugate_gradients, jacobi
+from fastsr.optim.circulant import Circulant, descend
 from fastsr.optim.data_term import DataTerm
 from fastsr_kernels.jit import sharers
 from fastsr_kernels.stencil import apply_stencil
@@ -75,15 +76,22 @@ def rms_change(image: ndarray, before: ndarray) -> float:
 def _minimise(data: DataTerm, prior: Quadratic, image: ndarray, planes: slice, steps: int, tolerance: float) -> None:
     factors, stencil = np.asarray(prior.factors, np.float32)[planes], prior.stencil
 
+    def penalty(direction: ndarray, applied: ndarray) -> float:
+        if stencil is None:
+            return apply_tikhonov(factors, direction, applied)
+        return apply_stencil(stencil, factors, direction, True, sharers(), applied)
+
     def product(direction: ndarray) -> tuple[ndarray, float]:
         applied = data.normal(direction)
-        if stencil is None:
-            return applied, apply_tikhonov(factors, direction, applied)
-        return applied, apply_stencil(stencil, factors, direction, True, sharers(), applied)
+        return applied, penalty(direction, applied)
 
     if prior.preconditioner:
         preconditioner = prior.preconditioner(factors)
     else:
         preconditioner = jacobi(factors[:, None, None] * (4 if stencil is None else stencil[0]) + data.diagonal)
+    if data.operator.blur.varies:
+        model = Circulant(data)
+        solver = model.inverse(factors, steps) if stencil is None else model.inner_solve(penalty, preconditioner, steps)
+        return descend(data, penalty, prior.rhs, image, planes, *solver)
     rhs = data.rhs[planes] if prior.rhs is None else data.rhs[planes] + prior.rhs[planes]
     conjugate_gradients(product, rhs, preconditioner, image[planes], steps, tolerance)

@@ -12,13 +12,12 @@ from fastsr.estimate.pyramid import Level
 from fastsr.model.geometry import Grid, Indices, shifting
 from fastsr.model.linear_light import as_if_blurred_after_the_curve
 from fastsr.model.photometry import Transfer
-from fastsr.optim.circulant import inverse_filter
 from fastsr.optim.reconstruct import Quadratic, reconstruct
 from fastsr.scene.scene import Scene
 
 # The prior's weights. Kernels fitted to a smoothed image come out too thin, and optics on a rough one too narrow.
 _FOR_KERNELS, _FOR_OPTICS = 0.005, 0.035
-_COLD_STEPS, _WARM_STEPS = 4, 3
+_COLD_STEPS, _WARM_STEPS = 9, 6
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ def solve_shaken_pilot(
     """Minimises |A x - y|² + weight * |gradient x|², from `start` if given. The `last` is for measuring the optics."""
     data, energy = luma_data_term(scene, window.padded(margin), scene.blur), scene.colour.energies[0]
     weight = min((_FOR_OPTICS if last else _FOR_KERNELS) * (scene.noise.sigma * window.zoom) ** 2 / energy, 10) + 1e-4
-    prior = Quadratic(np.full(1, weight), preconditioner=inverse_filter(data, scene.density))
+    prior = Quadratic(np.full(1, weight))
     steps, image = (_COLD_STEPS, None) if start is None else (_WARM_STEPS, start.copy())
     image = reconstruct(data, prior, [steps], image=image).image
     if scene.transfer:  # a smear before the curve widens the highlights
