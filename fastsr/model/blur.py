@@ -89,20 +89,23 @@ class Blur:
         kernels = self.whole if self.varies else self.psfs[:1]
         return float((4 * np.pi * np.mean([np.vdot(each, each) for each in kernels])) ** -0.5)
 
-    def power(self, grid: Grid, weights: ndarray, period: Shape) -> ndarray:
-        """The half spectrum, at this `period`, of the blurs' squared response: a mean over `grid` and the frames."""
+    def power(self, grid: Grid, weights: ndarray) -> tuple[ndarray, Shape]:
+        """The half spectrum of the blurs' squared response, a mean over `grid` and the frames; and its period."""
+        period = fft.next_fast_len(grid.shape[0], real=True), fft.next_fast_len(grid.shape[1], real=True)
         power = np.tensordot(np.outer(weights / (weights.sum() + 1e-20), self._shares(grid)), self._powers, 2)
         side, taps = len(power), np.zeros(period, np.float32)
         lags = np.arange(side) - side // 2
         np.add.at(taps, (lags[:, None] % period[0], lags % period[1]), fft.fftshift(fft.irfft2(power, (side, side))))
-        return np.abs(fft.rfft2(taps))
+        return np.abs(fft.rfft2(taps)), period
 
     @cached_property
     def _powers(self) -> ndarray:
         """(N, M, side, side // 2 + 1), at a period that holds each autocorrelation."""
         paths = resized(self.paths, reach(self.paths))
         shape = (fft.next_fast_len(2 * (paths.shape[2] + max(max(psf.shape) for psf in self.dense)), real=True),) * 2
-        dense = np.array([fft.rfft2(psf.astype(np.float32), shape) for psf in self.dense])
+        spectra = {id(psf): psf for psf in self.dense}
+        spectra = {key: fft.rfft2(psf.astype(np.float32), shape) for key, psf in spectra.items()}
+        dense = np.array([spectra[id(psf)] for psf in self.dense])
         return np.abs(dense[:, None] * fft.rfft2(paths.astype(np.float32), shape)) ** 2
 
     def _shares(self, grid: Grid) -> ndarray:

@@ -20,7 +20,7 @@ from fastsr.optim.data_term import DataTerm
 
 _INNER_STEPS = 8  # of CG with the filter, at most, for one direction
 _WORTH = 20  # steps of plain CG that one exact step is worth at scale 1; aliasing makes it fewer at larger scales
-_TIKHONOV_WORTH = 3
+_TIKHONOV_WORTH = 4
 
 Penalty = Callable[[ndarray, ndarray], float]  # (v, out): adds Q v to `out`, and returns v' out
 
@@ -35,9 +35,7 @@ class Circulant:
     """The filter P of a data term, and the two ways to find a direction with it."""
 
     def __init__(self, data: DataTerm) -> None:
-        self._data, grid = data, data.operator.grid
-        self._period = fft.next_fast_len(grid.shape[0], real=True), fft.next_fast_len(grid.shape[1], real=True)
-        self._power = data.operator.blur.power(grid, data.weights.mean((1, 2)), self._period)
+        self._data, (self._power, self._period) = data, data.power
 
     def inverse(self, factors: ndarray, steps: int) -> tuple[Callable[[ndarray], ndarray], int]:
         """For a prior of squared first differences, which is a filter too; and the exact steps to take with it."""
@@ -91,12 +89,17 @@ def descend(
         if last:
             *before, weighted, curvature = last
             share = np.float32((np.vdot(seen, weighted) + np.vdot(direction, before[2])) / curvature)
-            direction, seen, stiff = (new - share * old for new, old in zip((direction, seen, stiff), before, strict=True))
+            direction, seen, stiff = (
+                new - share * old for new, old in zip((direction, seen, stiff), before, strict=True)
+            )
         weighted = seen * data.weights
         curvature = float(np.vdot(seen, weighted) + np.vdot(direction, stiff))
         if not curvature > 1e-30:
             break
-        length, last = np.float32(np.vdot(descent, direction) / curvature), (direction, seen, stiff, weighted, curvature)
+        length, last = (
+            np.float32(np.vdot(descent, direction) / curvature),
+            (direction, seen, stiff, weighted, curvature),
+        )
         x += length * direction
         predicted[planes] += length * seen
     data.operator.latest = image.copy(), predicted

@@ -1,6 +1,7 @@
 """Frames that are blurred differently become comparable once each has the other's blur too."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 from numpy import ndarray
@@ -23,29 +24,36 @@ def cross_blurred(burst: Burst, views: ndarray, blur: Blur, scale: tuple[float, 
     known = np.isfinite(views[0]) & (burst.weights > UNJUDGED)
     step = 2 if burst.mosaic is not None else 1  # mixes only sites of one colour
     window = Grid(tuple(burst.origins[burst.reference]), (1, 1), burst.frame_shape)
-    paths = [_at_frame_scale(psf, np.multiply(scale, step)) for psf in blur.over(window).whole]
-    frames, predicted = np.empty_like(burst.planes), np.empty_like(views)
-    for k, own in enumerate(paths):
-        frames[:, k], seen = _blurred(burst.planes[:, k], known[k], *paths[burst.reference], step)
-        predicted[:, k], also_seen = _blurred(views[:, k], known[k], *own, step)
-        predicted[:, k, ~(seen & also_seen)] = np.nan
-    return replace(burst, planes=frames), predicted
+    kernels = [_at_frame_scale(psf, scale[0] * step, scale[1] * step) for psf in blur.over(window).whole]
+    # The last plane of each is the share of the kernel that falls on known pixels.
+    frames, predicted = np.zeros((2, len(views) + 1, *known.shape), np.float32)
+    for stack, values in ((frames, burst.planes), (predicted, views)):
+        np.copyto(stack[:-1], values, where=known)
+        stack[-1] = known
+    frames = _blurred(frames.reshape(-1, *burst.frame_shape), kernels[burst.reference], step).reshape(frames.shape)
+    for k, own in enumerate(kernels):
+        predicted[:, k] = _blurred(np.ascontiguousarray(predicted[:, k]), own, step)
+    np.copyto(predicted[-1], np.nan, where=np.minimum(frames[-1], predicted[-1]) <= _SEEN)
+    return replace(burst, planes=frames[:-1] / np.maximum(frames[-1], 0.1)), predicted[:-1] / predicted[-1]
 
 
-def _at_frame_scale(psf: ndarray, scale: ndarray) -> tuple[ndarray, ndarray]:
-    """Taps and their offsets."""
-    radius = int(max(psf.shape / scale) / 2) + 1
-    down, across = (
-        np.maximum(1 - np.abs(np.arange(-radius, radius + 1)[:, None] - (np.arange(size) - (size - 1) / 2) / ratio), 0)
-        for size, ratio in zip(psf.shape, scale, strict=True)
+def _at_frame_scale(psf: ndarray, down: float, across: float) -> ndarray:
+    """Without its faint taps."""
+    taps = _tents(psf.shape[0], down) @ psf @ _tents(psf.shape[1], across).T
+    taps *= np.abs(taps) >= min(_FAINT, 0.1 * taps.max())
+    return (taps / taps.sum()).astype(np.float32)
+
+
+@lru_cache(64)
+def _tents(size: int, ratio: float) -> ndarray:
+    radius = int(size / ratio / 2) + 1
+    return np.maximum(
+        1 - np.abs(np.arange(-radius, radius + 1)[:, None] - (np.arange(size) - (size - 1) / 2) / ratio), 0
     )
-    taps = down @ np.asarray(psf) @ across.T
-    kept = np.abs(taps) >= min(_FAINT, 0.1 * taps.max())
-    return (taps[kept] / taps[kept].sum()).astype(np.float32), np.ascontiguousarray(radius - np.argwhere(kept))
 
 
-def _blurred(planes: ndarray, known: ndarray, taps: ndarray, offsets: ndarray, step: int) -> tuple[ndarray, ndarray]:
-    stack = np.concatenate([np.where(known, planes, 0), known[None]], dtype=np.float32)
-    out = np.empty_like(stack)
-    sparse(stack, taps, step * offsets, out)
-    return out[:-1] / np.maximum(out[-1], 0.1), out[-1] > _SEEN
+def _blurred(images: ndarray, kernel: ndarray, step: int) -> ndarray:
+    out, (rows, cols) = np.empty_like(images), np.nonzero(kernel)
+    offsets = np.stack([kernel.shape[0] // 2 - rows, kernel.shape[1] // 2 - cols], 1)
+    sparse(images, kernel[rows, cols], step * offsets, out)
+    return out

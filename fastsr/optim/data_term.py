@@ -8,6 +8,7 @@ from numpy import ndarray
 
 from fastsr.model.burst import Burst, mixed
 from fastsr.model.filters import inpainted
+from fastsr.model.geometry import Shape
 from fastsr.model.operator import Operator
 
 
@@ -59,6 +60,11 @@ class DataTerm:
         """Roughly that of A' W A."""
         concentration = np.mean([np.sum(group.convolution.psf**2) for group in self.operator.groups])
         return (self.coverage + 1e-3 * self.coverage.max() + 1e-12) * np.float32(concentration)
+
+    @cached_property
+    def power(self) -> tuple[ndarray, Shape]:
+        """The half spectrum of the frames' mean squared blur, and its period."""
+        return self.operator.blur.power(self.operator.grid, self.weights.mean((1, 2)))
 
     def average(self) -> ndarray:
         """A' W y / A' W A 1, filled in where there are no samples: their blurred mean, and a start for the solve."""

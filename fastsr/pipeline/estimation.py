@@ -137,7 +137,7 @@ def _refined_estimates(scene: Scene, overview: Level, deblurs: bool) -> tuple[Sc
 
 def _solve_pilots(scene: Scene, earlier: list[Pilot]) -> list[Pilot]:
     if earlier and scene.blur.varies:
-        return [solve_shaken_pilot(scene, each.window, each.margin, each.image, True) for each in earlier]
+        return [solve_shaken_pilot(scene, each.window, each.margin, each.image) for each in earlier]
     return list(mapped(partial(solve_pilot, scene), scene.selection.windows))
 
 

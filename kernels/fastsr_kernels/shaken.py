@@ -11,7 +11,23 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr_kernels.jit import helper, kernel, prange
-from fastsr_kernels.simd import LANES, Vector, bundle, load, load_span, peek, peek_span, poke, poke_stack, ramp, scratch, splat, store
+from fastsr_kernels.simd import (
+    LANES,
+    Vector,
+    absolute,
+    bundle,
+    lane_max,
+    load,
+    load_span,
+    peek,
+    peek_span,
+    poke,
+    poke_stack,
+    ramp,
+    scratch,
+    splat,
+    store,
+)
 from fastsr_kernels.spline import confine, interpolate, locate, split, tap_weights
 
 _VECTORS = 64 // LANES
@@ -128,8 +144,10 @@ def _sample_frames(
                 poke(placed, (2, j), inside)
             for plane in range(len(flat)):
                 for j in range(0, out.shape[3], LANES):
-                    value = interpolate(shaken, plane, peek(placed, (0, j)), peek(placed, (1, j)))[0]
-                    store(out, (plane, k, i, j), value * peek(placed, (2, j)))
+                    value = peek(placed, (2, j))
+                    if lane_max(value) > 0:
+                        value *= interpolate(shaken, plane, peek(placed, (0, j)), peek(placed, (1, j)))[0]
+                    store(out, (plane, k, i, j), value)
 
 
 @helper
@@ -150,19 +168,21 @@ def _adjoint_frames(
     placed, places = scratch((6 + planes, vectors * LANES)), np.empty(vectors * LANES, np.uint32)
     for k in range(part, len(maps) if min(height, width) >= 3 else 0, parts):
         for i in range(values.shape[2]):
+            end = 0
             for j in range(0, values.shape[3], LANES):
                 row, column = locate(maps, flow, k, i, j)
                 row, column, inside = confine(row, column, height, width, borders[k])
                 if weights.size:
                     inside *= load(weights, (k, i, j))
                 (row, down), (column, right) = split(row), split(column)
-                poke_stack(placed, (0, j), bundle((row, column, right, *tap_weights(down))))
+                poke_stack(placed, (0, end), bundle((row, column, right, *tap_weights(down))))
                 for plane in range(planes):
-                    poke(placed, (6 + plane, j), load(values, (plane, k, i, j)) * inside)
-            for n in range(len(places)):
+                    poke(placed, (6 + plane, end), load(values, (plane, k, i, j)) * inside)
+                end += LANES * (lane_max(absolute(inside)) > 0)
+            for n in range(end):
                 places[n] = pad + np.int32(placed[0, n]) * width + np.int32(placed[1, n])
             for plane in range(planes):
-                _deposit(placed, placed[6 + plane], places, width, cells[plane])
+                _deposit(placed, placed[6 + plane], places[:end], width, cells[plane])
         for plane in range(planes):
             _correlate(cells[plane], pad, paths, k, int(abs(borders[k])), weighted, out[part, plane])
         cells.fill(0)

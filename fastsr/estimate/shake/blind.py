@@ -1,6 +1,7 @@
 """First kernels, from the frames alone: at low resolution, from coarse to fine, and last by region."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy import ndarray
@@ -20,6 +21,7 @@ from fastsr.model.filters import BELL, averaged
 from fastsr.model.geometry import Grid, shifting
 from fastsr.model.shake import ShakenSampler, deltas, resized
 from fastsr.scene.scene import Scene
+from fastsr.threads import mapped
 from fastsr_kernels.precision import UNJUDGED
 
 _RADIUS = 10  # taps, at least; and on the coarsest level, under twice that
@@ -31,7 +33,7 @@ _NOISE_GAIN = 0.25  # of white noise, what is left in the quieter details of a r
 def with_blind_paths(scene: Scene, credence: ndarray) -> Scene:
     """Also with the shifts, the transfer curve and the noise that go with them. Unchanged if all paths are deltas."""
     request, scale, regions = scene.request, scene.request.grid.scale, regions_of(scene)
-    windows = [_registered(scene, window) for window in blind_windows(regions)]
+    windows = [*mapped(partial(_registered, scene), blind_windows(regions, request.grid.zoom <= 1), True)]
     values, known = (np.stack(each, 1) for each in zip(*windows, strict=True))
     fit, paths = _shared_paths(values, known, scene.reference, max(min(values.shape[2:]) // 5, _RADIUS))
     if shrunk(paths, (1, 1), credence).max((2, 3)).min() == 1:
@@ -85,7 +87,5 @@ def _registered(scene: Scene, view: Grid) -> tuple[ndarray, ndarray]:
     known = (level.weights > UNJUDGED).astype(np.float32)
     if burst.censored:  # a clipped light's trail is no convolution
         known.flat[burst.censored.samples] = 0
-    sums, counts = (
-        sampler.adjoint_in_parts(values, known, count)[:, 0] for values in (level.values[None], known[None])
-    )
+    sums, counts = sampler.adjoint_in_parts(np.stack([level.values, known]), known, count).swapaxes(0, 1)
     return sums / np.maximum(counts, 1e-3), (counts > 0.7).astype(np.float32)

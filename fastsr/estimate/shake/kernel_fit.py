@@ -5,7 +5,9 @@ image's power spectrum, so that it is a filter and all frames share the work. Re
 constrained minimum. Kernels are (N, M, k, k), for N frames and M regions.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy import ndarray
@@ -17,14 +19,17 @@ from fastsr.estimate.shake.paths import is_long
 from fastsr.model.blur import Blur
 from fastsr.model.convolution import convolution_by
 from fastsr.model.geometry import shifting
-from fastsr.model.shake import ShakenSampler, blend_of, convolved, deltas
+from fastsr.model.sampler import Sampler
+from fastsr.model.shake import ShakenSampler, convolved, deltas
 from fastsr.optim.circulant import slope_power
+from fastsr.threads import mapped
 from fastsr_kernels import nonnegative
 
-_STEPS = 30  # of the solver, for each tap across a kernel
+_STEPS = 10  # of the solver, for each tap across a kernel
 _FAINT = 0.02  # of a kernel's largest tap
 _DAMPING = 0.002  # of the curvature along a shift by one cell, as is the next
 _SETTLED = 4e-4  # slopes that differ by less are equal
+_RELAXATION = 1.6  # of each step: the image has taken up some of the kernels' error
 _POOLING = 0.3  # the weight, in each region, of the mean of all regions
 
 
@@ -37,7 +42,7 @@ class Misfit:
 
     def minimum(self, kernels: ndarray, smoothness: float, scale: tuple[float, float]) -> ndarray:
         """From the `kernels` measured around. `smoothness` weighs the squared differences of the long ones."""
-        hessian, rhs = pooled(self.hessian), pooled(_filtered(kernels, self.hessian) + self.descent)
+        hessian, rhs = pooled(self.hessian), pooled(_filtered(kernels, self.hessian) + _RELAXATION * self.descent)
         kernels = _least(hessian, rhs, kernels)
         weights = smoothness * is_long(kernels, scale)[:, None, None, None]
         return _least(hessian + weights * slope_power((hessian.shape[2],) * 2), rhs, kernels)
@@ -55,9 +60,10 @@ class Misfit:
         return balanced(moved), centres.mean(1)
 
 
-def measure(pilots: list[Pilot], blur: Blur) -> Misfit:
+def measure(pilots: Sequence[Pilot], blur: Blur) -> Misfit:
     """Around the paths of `blur`, whose size is the limit. There is a pilot for each region, or several for the one."""
-    hessian, descent = (np.stack(each, 1) for each in zip(*(_measure(pilot, blur) for pilot in pilots), strict=True))
+    measured = mapped(partial(_measure, blur=blur), pilots, True)
+    hessian, descent = (np.stack(each, 1) for each in zip(*measured, strict=True))
     if blur.paths.shape[1] == 1:
         hessian, descent = hessian.sum(1, keepdims=True), descent.sum(1, keepdims=True)
     roughness = slope_power((hessian.shape[2],) * 2)
@@ -68,12 +74,11 @@ def measure(pilots: list[Pilot], blur: Blur) -> Misfit:
 def _measure(pilot: Pilot, blur: Blur) -> tuple[ndarray, ndarray]:
     camera, radius = convolution_by(convolved(pilot.psf, np.outer(blur.basis, blur.basis))), blur.paths.shape[-1] // 2
     burst, weights, grid, count = pilot.burst, pilot.data.weights, pilot.grid, len(blur.paths)
-    sharp, maps = camera.apply(pilot.image), shifting(camera.shift) @ grid.matrix @ pilot.warp.maps
-    layout = (maps, pilot.warp.flow, burst.frame_shape, grid.shape)
-    predicted = ShakenSampler(*layout, camera.radius + 0.5, blur.paths, blend_of(blur.regions, grid)).sample(sharp)
-    unshaken = ShakenSampler(*layout, camera.radius + radius + 0.5, deltas(count, 0))
-    scattered = unshaken.adjoint_in_parts(burst.planes - predicted, weights, count)[:, 0]
-    detail = unshaken.sample((sharp - np.roll(sharp, 1, 1)) ** 2 + (sharp - np.roll(sharp, 1, 2)) ** 2)
+    sharp, maps = camera.apply(pilot.image), shifting(camera.shift) @ grid.matrix @ burst.warp.maps
+    layout = (maps, burst.warp.flow, burst.frame_shape, grid.shape, camera.radius + radius + 0.5)
+    residuals = (burst.planes - pilot.predicted) * (pilot.predicted != 0)
+    scattered = ShakenSampler(*layout, deltas(count, 0)).adjoint_in_parts(residuals, weights, count)[:, 0]
+    detail = Sampler(*layout).sample((sharp - np.roll(sharp, 1, 1)) ** 2 + (sharp - np.roll(sharp, 1, 2)) ** 2)
     amounts = np.einsum("nij,nij->n", weights, detail[0])
     inner = np.s_[camera.radius : grid.shape[0] - camera.radius, camera.radius : grid.shape[1] - camera.radius]
     power = _power(sharp[0][inner], fft.next_fast_len(max(4 * radius + 2, 16), real=True))

@@ -9,15 +9,17 @@ from fastsr.estimate.motion.alignment import Alignment, Comparison
 from fastsr.estimate.motion.registration import luma_gain
 from fastsr.estimate.pilot import Pilot, luma_data_term, refined_warp
 from fastsr.estimate.pyramid import Level
+from fastsr.model.burst import Burst
 from fastsr.model.geometry import Grid, Indices, shifting
 from fastsr.model.linear_light import as_if_blurred_after_the_curve
+from fastsr.model.operator import Operator
 from fastsr.model.photometry import Transfer
+from fastsr.optim.data_term import DataTerm
 from fastsr.optim.reconstruct import Quadratic, reconstruct
 from fastsr.scene.scene import Scene
 
-# The prior's weights. Kernels fitted to a smoothed image come out too thin, and optics on a rough one too narrow.
-_FOR_KERNELS, _FOR_OPTICS = 0.005, 0.035
-_COLD_STEPS, _WARM_STEPS = 9, 6
+_WEIGHT = 0.035  # of the prior: kernels fitted to a smoother image come out too thin, optics on a rougher too narrow
+_COLD_STEPS, _WARM_STEPS = 8, 4
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,11 @@ class ShakenComparison(Comparison):
         return np.concatenate([part.block_sums(alignment[k : k + 1], block) for k, part in enumerate(self.parts)])
 
 
+@dataclass(frozen=True)
 class ShakenPilot(Pilot):
     """Solved with the scene's blur, so that it is free of shake as well as of aliasing."""
+
+    recorded: Burst | None = None  # before any correction for the transfer curve
 
     def comparison(self, weights: ndarray | None = None) -> Comparison:
         level = Level(
@@ -49,17 +54,30 @@ class ShakenPilot(Pilot):
         return ShakenComparison(**vars(common), parts=tuple(parts[k] for k in sorted(parts)))
 
 
-def solve_shaken_pilot(
-    scene: Scene, window: Grid, margin: int, start: ndarray | None = None, last: bool = False
-) -> ShakenPilot:
-    """Minimises |A x - y|² + weight * |gradient x|², from `start` if given. The `last` is for measuring the optics."""
-    data, energy = luma_data_term(scene, window.padded(margin), scene.blur), scene.colour.energies[0]
-    weight = min((_FOR_OPTICS if last else _FOR_KERNELS) * (scene.noise.sigma * window.zoom) ** 2 / energy, 10) + 1e-4
-    prior = Quadratic(np.full(1, weight))
+def solve_shaken_pilot(scene: Scene, window: Grid, margin: int, start: ndarray | None = None) -> ShakenPilot:
+    """Minimises |A x - y|² + weight * |gradient x|², from `start` if given."""
+    return _solved(scene, window, luma_data_term(scene, window.padded(margin), scene.blur), start)
+
+
+def solve_again(scene: Scene, before: Scene, pilot: ShakenPilot) -> ShakenPilot:
+    """On from a pilot of the scene as it was `before`, with its samples and their weights."""
+    burst, new, old = pilot.recorded or pilot.burst, scene.photometry, before.photometry
+    gains, offsets = old.gains / new.gains, (old.offsets - new.offsets) / new.gains * luma_gain(scene)
+    planes = burst.planes * np.float32(gains[:, None, None]) + np.float32(offsets[:, None, None])
+    warp = replace(burst.warp, maps=scene.motion.maps @ np.linalg.inv(before.motion.maps) @ burst.warp.maps)
+    operator = Operator(warp, burst.frame_shape, pilot.grid, scene.blur)
+    data = DataTerm(operator, replace(burst, planes=planes, warp=warp), pilot.data.weights)
+    data.coverage = pilot.data.coverage  # only guides the steps
+    return _solved(scene, pilot.window, data, pilot.image)
+
+
+def _solved(scene: Scene, window: Grid, data: DataTerm, start: ndarray | None) -> ShakenPilot:
+    weight = _WEIGHT * (scene.noise.sigma * window.zoom) ** 2 / scene.colour.energies[0]
+    prior, recorded = Quadratic(np.full(1, min(weight, 10) + 1e-4)), data.burst
     steps, image = (_COLD_STEPS, None) if start is None else (_WARM_STEPS, start.copy())
     image = reconstruct(data, prior, [steps], image=image).image
     if scene.transfer:  # a smear before the curve widens the highlights
         luma = Transfer(scene.transfer.zero, scene.transfer.unit / luma_gain(scene))
         data = data.with_planes(as_if_blurred_after_the_curve(data.burst, data.operator, image, luma))
         image = reconstruct(data, prior, [_WARM_STEPS], image=image).image
-    return ShakenPilot(window, data, prior, image, scene.psf, refined_warp(scene, data, image))
+    return ShakenPilot(window, data, prior, image, scene.psf, refined_warp(scene, data, image), recorded)

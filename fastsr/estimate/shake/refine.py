@@ -2,24 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy import ndarray
 
-from fastsr.estimate.motion.alignment import Fit, at_rest
+from fastsr.estimate.motion.alignment import Alignment, Fit, at_rest
 from fastsr.estimate.motion.registration import composed, fitted_model, luma_gain
 from fastsr.estimate.pilot import Pilot
 from fastsr.estimate.shake.blind import with_blind_paths
 from fastsr.estimate.shake.check import credence, usual_residual
 from fastsr.estimate.shake.kernel_fit import measure
 from fastsr.estimate.shake.paths import BASIS, pruned, shrunk
-from fastsr.estimate.shake.pilot import ShakenPilot, solve_shaken_pilot
+from fastsr.estimate.shake.pilot import ShakenPilot, solve_again, solve_shaken_pilot
 from fastsr.estimate.shake.regions import kernel_windows
 from fastsr.model.geometry import shifting
 from fastsr.model.shake import reach, resized
 from fastsr.scene.scene import Scene
+from fastsr.threads import mapped
 
-_ROUNDS = 2  # against aliasing, which the blind fit ignores and which an output at scale 1 keeps
 _SMOOTHNESS = 4000  # in noise variances; it joins a path's taps into a line
 _MOST_FRAMES = 256  # each kernel costs more memory than a small frame does
 _OVERFIT = 0.8  # of the residual: what kernels leave that only fit noise, aliasing or a mover
@@ -33,15 +34,23 @@ def estimate_shake(scene: Scene, pilots: list[Pilot]) -> tuple[Scene, list[Pilot
     shaken = with_blind_paths(scene, shares) if shares.any() else scene
     if not shaken.blur.varies:
         return scene, pilots
-    (shaken, margin), windows = with_room(shaken, 1), kernel_windows(shaken)
-    images: list[ndarray | None] = [None] * len(windows)
-    for n in range(_ROUNDS if scene.request.grid.zoom > 1 else 0):
-        own = [solve_shaken_pilot(shaken, window, margin, image) for window, image in zip(windows, images, strict=True)]
-        shaken = refine_shake(shaken, own, n * _SMOOTHNESS / max(scene.request.grid.scale) ** 4, shares)
-        images = [each.image for each in own]
-    others: list[Pilot] = [solve_shaken_pilot(shaken, each.window, shaken.blur.margin, None, True) for each in pilots]
+    shaken, others = _refined(shaken, shares)
     is_better = scene.request.psf_is_whole or usual_residual(others) < _OVERFIT * usual_residual(pilots)
     return (shaken, others) if is_better else (scene, pilots)
+
+
+def _refined(scene: Scene, shares: ndarray) -> tuple[Scene, list[Pilot]]:
+    """And the pilots of the scene's own windows."""
+    if scene.request.grid.zoom > 1:  # against aliasing, which the blind fit ignores and an output at scale 1 keeps
+        scene, margin = with_room(scene, 1)
+        pilots = [*mapped(partial(solve_shaken_pilot, scene, margin=margin), kernel_windows(scene), True)]
+        before, scene = scene, refine_shake(scene, pilots, 0, shares)
+        pilots = [*mapped(partial(solve_again, scene, before), pilots, True)]
+        smoothness = _SMOOTHNESS / max(scene.request.grid.scale) ** 4
+        before, scene = scene, _with_paths(scene, pilots, smoothness, shares, at_rest(scene.motion.maps))
+        if not scene.blur.is_regional:
+            return scene, [*mapped(partial(solve_again, scene, before), pilots, True)]
+    return scene, [*mapped(partial(solve_shaken_pilot, scene, margin=scene.blur.margin), scene.selection.windows, True)]
 
 
 def with_room(scene: Scene, pixels: int) -> tuple[Scene, int]:
@@ -58,18 +67,29 @@ def refine_shake(scene: Scene, pilots: Sequence[ShakenPilot], smoothness: float,
 
     `smoothness` weighs a path's squared slopes per low-res pixel, in noise variances.
     """
-    view, model, blur = scene.request.grid, fitted_model(scene), scene.blur
-    fit = Fit([pilot.comparison() for pilot in pilots], at_rest(scene.motion.maps), view)
+    model = fitted_model(scene)
+    fit = Fit([pilot.comparison() for pilot in pilots], at_rest(scene.motion.maps), scene.request.grid)
     alignment = fit.updated(model)[0]
-    if not scene.request.psf_is_whole:
-        misfit, weight = measure([*pilots], blur), smoothness * scene.noise.sigma**2 * max(view.scale) ** 4
-        paths = misfit.minimum(blur.paths, weight, view.scale)
-        paths, centres = misfit.centred(pruned(paths, view.scale), scene.reference)
-        blur = replace(blur, paths=shrunk(paths, view.scale, shares))
-        # Both fits see the same shift, and only the kernels' allows for their own change.
-        seen = fit.radius * np.linalg.solve(fit.hessian[:, _SHIFT, _SHIFT], fit.gradient[:, _SHIFT, None])[..., 0]
-        alignment = replace(
-            alignment, maps=shifting(-centres / view.scale - (model != "given") * seen) @ alignment.maps
-        )
+    if scene.request.psf_is_whole:
+        return _aligned(scene, alignment)
+    # Both fits see the same shift, and only the kernels' allows for their own change.
+    seen = fit.radius * np.linalg.solve(fit.hessian[:, _SHIFT, _SHIFT], fit.gradient[:, _SHIFT, None])[..., 0]
+    alignment = replace(alignment, maps=shifting(-seen * (model != "given")) @ alignment.maps)
+    return _with_paths(scene, pilots, smoothness, shares, alignment)
+
+
+def _with_paths(
+    scene: Scene, pilots: Sequence[Pilot], smoothness: float, shares: ndarray, alignment: Alignment
+) -> Scene:
+    """One step of the paths. What shifts in them joins `alignment`."""
+    scale, blur = scene.request.grid.scale, scene.blur
+    misfit = measure(pilots, blur)
+    paths = misfit.minimum(blur.paths, smoothness * scene.noise.sigma**2 * max(scale) ** 4, scale)
+    paths, centres = misfit.centred(pruned(paths, scale), scene.reference)
+    scene = replace(scene, blur=replace(blur, paths=shrunk(paths, scale, shares)))
+    return _aligned(scene, replace(alignment, maps=shifting(-centres / scale) @ alignment.maps))
+
+
+def _aligned(scene: Scene, alignment: Alignment) -> Scene:
     motion, photometry = composed(scene, alignment, luma_gain(scene))
-    return replace(scene, motion=motion, photometry=photometry, blur=blur)
+    return replace(scene, motion=motion, photometry=photometry)

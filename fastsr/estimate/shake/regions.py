@@ -21,23 +21,17 @@ def regions_of(scene: Scene) -> Grid:
     return Grid(view.origin, (rows / size[0], cols / size[1]), (rows, cols))
 
 
-def blind_windows(regions: Grid) -> list[Grid]:
-    """The middle of each region, in low-res pixels."""
-    rows, cols = (fft.next_fast_len(min(round(1 / each), _BLIND_WINDOW), real=True) for each in regions.scale)
+def blind_windows(regions: Grid, is_final: bool) -> list[Grid]:
+    """The middle of each region, in low-res pixels. A fit that is to be refined needs less of it."""
+    most = _BLIND_WINDOW if is_final else _REGION
+    rows, cols = (fft.next_fast_len(min(round(1 / each), most), real=True) for each in regions.scale)
     return [Grid(tuple(np.rint(middle - (rows / 2, cols / 2))), (1, 1), (rows, cols)) for middle in _middles(regions)]
 
 
 def kernel_windows(scene: Scene) -> list[Grid]:
-    """One for each region of the scene's blur; or if there is only one, the scene's `sample_windows`."""
+    """One for each region of the scene's blur; or if there is only one, the scene's own."""
     regions = scene.blur.regions
-    return _around(_middles(regions), scene.request.grid) if regions.shape != (1, 1) else sample_windows(scene)
-
-
-def sample_windows(scene: Scene) -> list[Grid]:
-    """The scene's, enlarged: kernels need more of the view than motion does."""
-    view = scene.request.grid
-    windows = _around(np.array([each.corners.mean(0) + 0.5 for each in scene.selection.windows]), view)
-    return windows if 1 < len(windows) < np.prod(view.shape) / (1.2 * np.prod(windows[0].shape)) else [view]
+    return _around(_middles(regions), scene.request.grid) if regions.shape != (1, 1) else [*scene.selection.windows]
 
 
 def _middles(regions: Grid) -> ndarray:
