@@ -29,12 +29,11 @@ def read_stored(
     request: Request, frames: range | list[int], rows: slice, cols: slice, channels: int | slice = np.s_[:]
 ) -> ndarray:
     """Stored values as floats, and NaN where they are invalid."""
-    blocks = []
-    for k in frames:
-        block = request.frames.read(k, rows, cols)[..., channels]
-        blocks.append(np.asarray(block).astype(np.result_type(block.dtype, np.float32)))
+    blocks = [request.frames.read(k, rows, cols)[..., channels] for k in frames]
+    values = np.array(blocks, np.result_type(request.frames.dtype, np.float32))
+    for k, block, own in zip(frames, blocks, values, strict=True):
         if type(block) is not ndarray:
-            blocks[-1][np.ma.getmaskarray(block)] = np.nan
+            own[np.ma.getmaskarray(block)] = np.nan
         if request.mask is not None:
-            blocks[-1][request.mask_of(k, rows, cols) == 0] = np.nan
-    return np.array(blocks)
+            own[request.mask_of(k, rows, cols) == 0] = np.nan
+    return values

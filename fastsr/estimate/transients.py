@@ -25,7 +25,7 @@ from fastsr.scene.flaws import Transients
 from fastsr.scene.scene import Scene
 from fastsr.threads import mapped
 
-_COMPARED, _TRACKED = 8, 4  # other frames
+_COMPARED, _TRACKED, _APART = 8, 4, 6  # other frames; and the one, by nearness, that shows the scene's own motion
 _BLOCK, _CONTEXT = 512, 64  # pixels judged at once, and those around them in which things are followed
 _RATIO = 4  # K, and the factor within which a moving thing keeps its energy
 _JITTER = 0.5  # pixels by which a frame may be misplaced or blurred
@@ -45,7 +45,7 @@ def find_transients(scene: Scene) -> Transients | None:
     """Once for the whole view, so that the tiles agree."""
     if len(scene.used) < 3:
         return None
-    nearest = np.argsort(np.abs(scene.used - scene.used[scene.reference]), kind="stable")[: 1 + _COMPARED]
+    nearest = np.abs(scene.used - scene.used[scene.reference]).argsort(kind="stable")[: 1 + _COMPARED]
     scene = scene.only(nearest.tolist())
     scene = replace(scene, colour=replace(scene.colour, basis=np.eye(scene.request.channels)))
     if scene.motion.model == "flow":  # it was bent to fit the reference, transients and all
@@ -75,11 +75,13 @@ def _in_block(scene: Scene, block: Grid) -> _Found:
         return _Found()
     box = _around(differs)
     block = block.window(*(each.start for each in box), *(each.stop - each.start for each in box))
-    own, first, second = _aligned(scene.only([0, 1, 2]), block)
-    if not (differs := differs[box] & _differs(scene, own, second)).any():
+    last = min(_APART, len(scene.used) - 1)
+    own, first, second = _aligned(scene.only([0, last - 1, last]), block)
+    seen_again = _differs(scene, own, first) & _differs(scene, own, second)
+    if not (seen_again & differs[box]).any():
         return _Found()
-    if (moving := int(np.sum(differs & _differs(scene, first, second)))) > _most_moving(scene):
-        return _Found(moving=moving)
+    if (moving := np.count_nonzero(seen_again & _differs(scene, first, second))) > _most_moving(scene):
+        return _Found(moving=int(moving))
 
     view = _with_context(block, scene)
     frames = _aligned(scene, view)

@@ -21,7 +21,7 @@ def sample_windows(request: Request, reference: Level) -> list[Grid]:
     if is_its_own_sample(request):
         return [request.grid]
     grid, origin, size = request.grid, np.array(request.region[:2]), np.array(request.region[2:])
-    side = np.minimum(int(np.clip(192 / max(grid.scale), 32, 64)), size)
+    side = np.minimum(int(min(max(192 / max(grid.scale), 32), 64)), size)
     detail = np.sqrt(np.abs(reference.values - reference.smoothed().values)[0]) * (reference.weights[0] > 0)
     corner = reference.to_frame[0, :2, 2] + 0.5 - reference.pixel / 2
 

@@ -26,7 +26,10 @@ def default_dtype(frames: Frames, region: Region) -> np.dtype:
 
 def _are_few_photons(frames: Frames, region: Region) -> bool:
     patches = list(_patches(frames, region))
-    values = np.concatenate([np.ma.compressed(patch) for patch in patches]).astype(np.float32)
+    values = np.concatenate(
+        [patch if type(patch) is np.ndarray else np.ma.compressed(patch) for patch in patches], None
+    )
+    values = values.astype(np.float32)
     if not values.size:
         return False
     # A camera may add an offset to its counts. The pixels that caught nothing then pile up on it.

@@ -1,6 +1,7 @@
 """How the frames moved, over the whole view."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy import ndarray
@@ -56,16 +57,21 @@ class Motion:
 
     def windows(self, grid: Grid, frame_shape: Shape) -> tuple[ndarray, Shape]:
         """Corners and size of the frames' windows that hold `grid`. Even corners keep a mosaic's pattern."""
-        frame = np.array(frame_shape)
-        corners = project(np.linalg.inv(self.maps), grid.corners)
+        corners = project(self._inverses, grid.corners)
         low, high = corners.min(1), corners.max(1)
         if self.flow:
             low, high = self.flow.sources(low, high, np.inf if self.model == "given" else _FLOW_REACH)
-        low, high = np.array([np.floor(low - 1), np.ceil(high + 1)]).clip(0, frame).astype(int)
-        low -= low % 2
-        size = np.minimum(np.maximum((high - low).max(0), 2), frame)
-        size += (frame - size) % 2
-        return np.minimum(low, frame - size), (int(size[0]), int(size[1]))
+        low, high = np.minimum(np.maximum((np.floor(low - 1), np.ceil(high + 1)), 0), frame_shape).astype(int)
+        low &= ~1
+        spare = [
+            max(whole - max(size, 2), 0) & ~1
+            for whole, size in zip(frame_shape, (high - low).max(0).tolist(), strict=True)
+        ]
+        return np.minimum(low, spare), (frame_shape[0] - spare[0], frame_shape[1] - spare[1])
+
+    @cached_property
+    def _inverses(self) -> ndarray:
+        return np.linalg.inv(self.maps)
 
     def warp(self, origins: ndarray, shape: Shape) -> Warp:
         """From the pixels of those windows."""

@@ -18,6 +18,7 @@ from fastsr.estimate.noise import estimate_noise, estimate_precisions, single_fr
 from fastsr.estimate.optics.blur import estimate_optics
 from fastsr.estimate.pilot import Pilot, deviation, solve_pilot
 from fastsr.estimate.pyramid import Level
+from fastsr.estimate.shake.check import credence
 from fastsr.estimate.shake.pilot import solve_shaken_pilot
 from fastsr.estimate.shake.refine import estimate_shake
 from fastsr.estimate.sharpest import with_sharpest
@@ -34,7 +35,7 @@ from fastsr_kernels.jit import may_start_threads
 
 _ROUNDS = 3  # at most
 _NOISE_CHANGE, _GAIN_CHANGE = 2, 1.03  # ratios past which the pilots were misweighted, and are solved again
-_LEAST_FLOW = 0.025  # pixels
+_LEAST_FLOW, _PLAIN_FLOW = 0.025, 0.25  # pixels
 _FLOW_DOUBT = 1.02  # a ratio of deviations; what moves may lie outside the windows
 _EXACT = 1e-4  # of the contrast: the noise that stands in for none
 
@@ -111,15 +112,20 @@ def _transients(scene: Scene, deblurs: bool) -> Request | None:
 
 def _refined_estimates(scene: Scene, overview: Level, deblurs: bool) -> tuple[Scene, list[Pilot]]:
     """Solve the windows, measure the frames against them, and repeat until that changes little."""
-    pilots = _solve_pilots(scene, [])
     if len(scene.used) == 1:
-        return scene, pilots
-    if deblurs:
-        scene, pilots = estimate_shake(scene, pilots)
+        return scene, _solve_pilots(scene, [])
+    drift, pilots = _drift(scene, overview), []
+    if drift > _PLAIN_FLOW * overview.pixel:  # pilots without flow would only confirm it, unless shake passes for it
+        flowing = replace(scene, motion=estimate_flow(scene, overview))
+        if not credence(others := _solve_pilots(flowing, [])).any():
+            scene, pilots = flowing, others
+    if not pilots:
+        pilots = _solve_pilots(scene, [])
+        scene, pilots = estimate_shake(scene, pilots) if deblurs else (scene, pilots)
     for left in range(_ROUNDS - 1, -1, -1):
         before, (motion, photometry) = scene, refine_registration(scene, pilots)
         scene = replace(scene, motion=motion, photometry=photometry)
-        if not motion.flow and _needs_flow(before, pilots, overview):
+        if not motion.flow and _needs_flow(before, pilots, drift):
             flowing = replace(scene, motion=estimate_flow(scene, overview))
             others = _solve_pilots(flowing, pilots)
             # Flow that followed the reference's aliasing leaves the frames harder to fit with one picture.
@@ -141,20 +147,22 @@ def _solve_pilots(scene: Scene, earlier: list[Pilot]) -> list[Pilot]:
     return list(mapped(partial(solve_pilot, scene), scene.selection.windows))
 
 
-def _needs_flow(scene: Scene, pilots: list[Pilot], overview: Level) -> bool:
+def _drift(scene: Scene, overview: Level) -> float:
+    """Local motion between the windows too. Only the overview shows it, which is aliased and takes shake for it."""
+    if scene.motion.model not in ("auto", "flow") or scene.blur.varies or len(scene.selection.windows) == 1:
+        return 0
+    alignment = Alignment(scene.motion.maps, scene.photometry.gains, scene.photometry.offsets)
+    return local_motion([against_frame(overview, scene.reference, scene.request.grid)], alignment)
+
+
+def _needs_flow(scene: Scene, pilots: list[Pilot], drift: float) -> bool:
     """Flow shrinks to nothing where the global motion fits, so leaving it out only saves time."""
     if scene.motion.model != "auto":
         return scene.motion.model == "flow"
-    maps, photometry = scene.motion.maps, scene.photometry
-    if local_motion([pilot.comparison(pilot.burst.weights) for pilot in pilots], at_rest(maps)) > _LEAST_FLOW:
+    if drift > 2 * _LEAST_FLOW and not scene.blur.varies:
         return True
-    # Between the windows only the overview shows it, which is aliased, and would take shake for it.
-    alignment, view = Alignment(maps, photometry.gains, photometry.offsets), scene.request.grid
-    return (
-        len(pilots) > 1
-        and not scene.blur.varies
-        and local_motion([against_frame(overview, scene.reference, view)], alignment) > 2 * _LEAST_FLOW
-    )
+    comparisons = [pilot.comparison(pilot.burst.weights) for pilot in pilots]
+    return local_motion(comparisons, at_rest(scene.motion.maps)) > _LEAST_FLOW
 
 
 def _has_settled(before: Scene, after: Scene) -> bool:

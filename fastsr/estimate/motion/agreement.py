@@ -8,7 +8,7 @@ from numpy import ndarray
 from fastsr.estimate.motion.alignment import Comparison, against_frame
 from fastsr.estimate.motion.correlation import features, find_period, find_rotations, find_shifts
 from fastsr.estimate.pyramid import Level
-from fastsr.model.geometry import NO_FLOW, Grid, Indices, shifting
+from fastsr.model.geometry import IDENTITY, NO_FLOW, Grid, Indices, shifting
 from fastsr_kernels import agreement, sampling
 
 _QUORUM = 0.5  # of the reference's own votes: if fewer are cast, the missing ones count against
@@ -28,7 +28,7 @@ class Stage:
     @cached_property
     def evidence(self) -> float:
         """The reference's pixels that show something."""
-        return self._vote(self.own, self.warp(np.eye(3)[None]))[1, 0]
+        return self._vote(self.own, self.warp(IDENTITY[None]))[1, 0]
 
     @property
     def has_detail(self) -> bool:
@@ -44,7 +44,7 @@ class Stage:
         warped = self.warp(maps)
         agreed, cast = self._vote(frames, warped)
         # One bright star in a corner can fill the quorum, so the overlap must also span as much of each side.
-        overlaps = np.count_nonzero(np.isfinite(warped[:, ::2, ::2]), (1, 2)) / (_QUORUM**2 * self._area)
+        overlaps = np.isfinite(warped[:, ::2, ::2]).sum((1, 2)) / (_QUORUM**2 * self._area)
         return agreed / np.maximum(cast, self._quorums[frames]) * np.minimum(overlaps, 1)
 
     def chances(self, frames: ndarray, maps: ndarray) -> ndarray:
@@ -57,7 +57,7 @@ class Stage:
         """The reference's best score against itself shifted: high for a grating or lines of text."""
         return max(self.scores(self.own, shifting(self._period))[0], 0)
 
-    def shifted(self, frames: Indices, maps: ndarray) -> ndarray:
+    def shifted(self, frames: Indices, maps: ndarray = IDENTITY[None]) -> ndarray:
         """The frames' `maps`, or one for them all, after the shift that correlates best."""
         template = np.nan_to_num(self.warp(maps, self._features), copy=False)
         return maps @ shifting(find_shifts(template, self._features_of(frames)) * self.level.pixel)
@@ -71,12 +71,15 @@ class Stage:
 
     def warp(self, maps: ndarray, picture: ndarray | None = None) -> ndarray:
         """The reference, or another picture of its view, as frames with these maps show it. NaN beyond its edge."""
-        picture = (self.comparison.template if picture is None else picture).copy()
-        picture[:, [0, -1]] = picture[:, :, [0, -1]] = np.nan
+        picture = self._template if picture is None else _without_edge(picture)
         to_template = (self.comparison.to_template @ maps @ self.level.to_frame[0]).astype(np.float32)
         out = np.empty((1, len(maps), *self.level.shape), np.float32)
         sampling.sample(picture, to_template, NO_FLOW, -0.5, out)
         return out[0]
+
+    @cached_property
+    def _template(self) -> ndarray:
+        return _without_edge(self.comparison.template)
 
     @cached_property
     def _area(self) -> int:
@@ -111,3 +114,9 @@ class Stage:
         level, sums = self.comparison.level[frames], np.empty((len(warped), 2))
         agreement.vote(warped, level.values, level.weights, self.noise, self.comparison.block, sums)
         return sums.T
+
+
+def _without_edge(picture: ndarray) -> ndarray:
+    inner = np.full_like(picture, np.nan)
+    inner[:, 1:-1, 1:-1] = picture[:, 1:-1, 1:-1]
+    return inner

@@ -8,19 +8,19 @@ from numpy import ndarray
 
 from fastsr.estimate.pyramid import Level
 from fastsr.model.convolution import smooth
-from fastsr.model.geometry import NO_FLOW, Grid, Indices
+from fastsr.model.geometry import IDENTITY, NO_FLOW, Grid, Indices, project
 from fastsr_kernels import align
 from fastsr_kernels.align import PARAMETERS
 
-_PHOTOMETRY = (8, 9)
-FREE = {
-    "given": _PHOTOMETRY,
-    "translation": (2, 5, *_PHOTOMETRY),
-    "affine": (0, 1, 2, 3, 4, 5, *_PHOTOMETRY),
-    "homography": tuple(range(PARAMETERS)),
+_FREE = {  # which of a homography's first eight entries, the gain and the offset
+    "given": np.array([0, 0, 0, 0, 0, 0, 0, 0, 1, 1], bool),
+    "translation": np.array([0, 0, 1, 0, 0, 1, 0, 0, 1, 1], bool),
+    "affine": np.array([1, 1, 1, 1, 1, 1, 0, 0, 1, 1], bool),
+    "homography": np.ones(PARAMETERS, bool),
 }
 # How far each parameter may plausibly lie from rest. It decides only what the frames leave open.
 _PLAUSIBLE = np.array([0.03, 0.03, 1, 0.03, 0.03, 1, 0.005, 0.005, 0.3, 1])
+_EYE = np.eye(PARAMETERS)
 _SETTLED = 0.12  # template pixels
 _UNSPLINE = np.array([-1, 8, -1]) / 6  # undoes the blur of reading the template through a spline
 
@@ -87,18 +87,19 @@ class Comparison:
 def against_frame(level: Level, reference: int, view: Grid | None = None) -> Comparison:
     """Both sides are smoothed against aliasing."""
     frames = level.smoothed()
-    weights = frames.weights[[reference]]
+    own = slice(reference, reference + 1)
+    weights = frames.weights[own]
     typical = np.vdot(weights, weights) / (weights.sum() + 1e-20)
-    template = smooth(np.where(weights > 0.5 * typical, frames.values[[reference]], np.float32(np.nan)), _UNSPLINE)
+    template = smooth(np.where(weights > 0.5 * typical, frames.values[own], np.float32(np.nan)), _UNSPLINE)
     to_template = np.linalg.inv(level.to_frame[reference])
     if view is not None:
-        corners = view.corners @ to_template[:2, :2] + to_template[:2, 2]
-        (top, left), (bottom, right) = np.maximum(corners[0] - 4, 0).astype(int), (corners[3] + 6).astype(int)
+        (top, left), _, _, (bottom, right) = project(to_template, view.corners).tolist()
+        top, left, bottom, right = int(max(top - 4, 0)), int(max(left - 4, 0)), int(bottom + 6), int(right + 6)
         template[:, :top] = template[:, bottom:] = template[:, :, :left] = template[:, :, right:] = np.nan
     # Means beside a hole or the edge are one-sided, and so lie off their pixel.
     if level.weights.min() < 0.1:
         frames.weights[:] *= (frames.weights / (frames.weights.max((1, 2), keepdims=True) + 1e-20)).clip(0.05) ** 8
-    frames.weights[:, [0, -1]] = frames.weights[:, :, [0, -1]] = 0
+    frames.weights[:, 0] = frames.weights[:, -1] = frames.weights[:, :, 0] = frames.weights[:, :, -1] = 0
     return Comparison(frames, template, to_template, 1.5, blame=0.5)
 
 
@@ -113,43 +114,42 @@ class Fit:
         self.from_unit = np.array([[self.radius, 0, row], [0, self.radius, column], [0, 0, 1]])
         system = np.zeros((len(alignment.maps), PARAMETERS + 1, PARAMETERS + 1))
         scatter = np.zeros((len(system), 2))
-        self.sums = [each.block_sums(alignment, each.block) for each in comparisons]
-        for each, sums in zip(comparisons, self.sums, strict=True):
-            to_unit = self.to_unit @ np.linalg.inv(each.to_template)
-            blocks, axes = sums.reshape(len(sums), -1, align.SUMS), to_unit[[[0, 0], [1, 1]], [[0, 2], [1, 2]]]
-            align.normal_equations(blocks, each.block**2, each.blame, axes, system, scatter)
+        for each in comparisons:
+            sums = each.block_sums(alignment, each.block).reshape(len(system), -1, align.SUMS)
+            (down, _, above), (_, across, before), _ = each.to_template.tolist()
+            axes = np.array([[1 / down, -above / down - row], [1 / across, -before / across - column]]) / self.radius
+            align.normal_equations(sums, each.block**2, each.blame, axes, system, scatter)
 
         back = self.to_unit @ np.linalg.inv(alignment.maps) @ self.from_unit
         self.to_rest = np.zeros((len(system), PARAMETERS))
-        self.to_rest[:, :8] = (back / back[:, 2:, 2:] - np.eye(3)).reshape(-1, 9)[:, :8]
+        self.to_rest[:, :9] = (back / back[:, 2:, 2:] - IDENTITY).reshape(-1, 9)  # the ninth is zero
         self.variance = align.CORRELATED * scatter[:, 0] / (scatter[:, 1] + 1e-30) + 1e-10
         precisions = self.variance[:, None] / _PLAUSIBLE**2
-        self.hessian = system[:, :10, :10] + precisions[:, :, None] * np.eye(PARAMETERS)
+        self.hessian = system[:, :10, :10] + precisions[:, :, None] * _EYE
         self.hessian[:, 8, 8] += system[:, 10, 10]  # means that vary less than the residuals say little of the gain
         # The prior has a Cauchy tail, so that it lets go of a frame that is plainly turned.
         self.gradient = system[:, :10, 10] + precisions * self.to_rest / (1 + (self.to_rest / (3 * _PLAUSIBLE)) ** 2)
 
     def steps(self, model: str) -> ndarray:
         """The best update of each frame within `model`, which sends the other parameters to rest."""
-        free = np.array(FREE[model])
-        steps = self.to_rest * (model != "given")
-        steps[:, free] = 0
-        pushes = self.gradient - (self.hessian @ steps[..., None])[..., 0]
-        steps[:, free] = np.linalg.solve(self.hessian[:, free[:, None], free], pushes[:, free, None])[..., 0]
-        return steps
+        free, rest = _FREE[model], self.to_rest * (model != "given")
+        # A fixed parameter's equation only says that it goes to rest.
+        system, pushes = np.where(free[:, None], self.hessian, _EYE), np.where(free, self.gradient, rest)
+        return np.linalg.solve(system, pushes[..., None])[..., 0]
 
     def updated(self, model: str) -> tuple[Alignment, ndarray]:
         """The better alignment, and how far each frame moved, in frame pixels."""
         steps, old = self.steps(model), self.alignment
-        update = np.eye(3) + np.concatenate([steps[:, :8].clip(-0.3, 0.3), 0 * steps[:, :1]], 1).reshape(-1, 3, 3)
-        maps = old.maps
+        update = IDENTITY + np.minimum(np.maximum(steps[:, :9], -0.3), 0.3).reshape(-1, 3, 3)
+        update[:, 2, 2] = 1
+        maps = old.maps.copy()
         if model != "given":
             maps = self.from_unit @ update @ self.to_unit @ maps
             maps /= maps[:, 2:, 2:]
         if model in ("affine", "translation"):
             maps[:, 2, :2] = 0
         if model == "translation":
-            maps[:, :2, :2] = np.eye(2)
+            maps[:, :2, :2] = IDENTITY[:2, :2]
         gains = old.gains * (1 + steps[:, 8].clip(-0.5, 1))
         moved = np.abs(steps[:, :8]).max(1) * self.radius + np.abs(steps[:, 8])
         return Alignment(maps, gains, old.offsets + old.gains * steps[:, 9]), moved
@@ -171,12 +171,11 @@ class Fit:
 
 def refined(comparisons: Sequence[Comparison], alignment: Alignment, view: Grid, model: str, rounds: int) -> Alignment:
     """Iterate until each frame settles."""
-    result, moving = alignment[np.arange(len(alignment.maps))], np.arange(len(alignment.maps))
-    for _ in range(rounds):
-        result[moving], moved = Fit(comparisons, result[moving], view).updated(model)
-        unsettled = moved > _SETTLED * comparisons[0].level.pixel
-        if not unsettled.any():
-            break
-        if not unsettled.all():
-            moving, comparisons = moving[unsettled], [each[unsettled] for each in comparisons]
+    result, moved = Fit(comparisons, alignment, view).updated(model)
+    unsettled = moved > _SETTLED * comparisons[0].level.pixel
+    if rounds == 1 or not unsettled.any():
+        return result
+    if unsettled.all():
+        return refined(comparisons, result, view, model, rounds - 1)
+    result[unsettled] = refined([each[unsettled] for each in comparisons], result[unsettled], view, model, rounds - 1)
     return result

@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy import ndarray
+from scipy import fft
 
 from fastsr.estimate.pyramid import Level
 from fastsr.model.filters import dilated
@@ -15,24 +16,23 @@ _ANCHORS, _POINTS = 20, 64  # the strongest peaks, of which pairs propose a rota
 def features(level: Level, noise: float) -> ndarray:
     """The Laplacian d, as d / (|d| + noise): a glow leaves no trace, and a lamp counts no more than any clear edge."""
     values, detail = np.where(level.weights > 0, level.values, np.float32(np.nan)), np.zeros_like(level.values)
-    around = values[:, :-2, 1:-1] + values[:, 2:, 1:-1] + values[:, 1:-1, :-2] + values[:, 1:-1, 2:]
-    np.copyto(
-        detail[:, 1:-1, 1:-1], 4 * values[:, 1:-1, 1:-1] - around, where=np.isfinite(around + values[:, 1:-1, 1:-1])
-    )
+    inner = 4 * values[:, 1:-1, 1:-1] - values[:, :-2, 1:-1] - values[:, 2:, 1:-1] - values[:, 1:-1, :-2]
+    inner -= values[:, 1:-1, 2:]
+    np.copyto(detail[:, 1:-1, 1:-1], inner, where=np.isfinite(inner))
     return detail / (np.abs(detail) + np.float32(noise))
 
 
 def find_shifts(template: ndarray, frames: ndarray) -> ndarray:
     """(N, 2): the whole s for which `template[p + s]` is most like each frame's pixel p."""
     shape = _fast_size(frames.shape[1] * 3 // 2), _fast_size(frames.shape[2] * 3 // 2)
-    cross = np.fft.rfft2(template, shape) * np.fft.rfft2(frames, shape).conj()
-    return _highest(np.fft.irfft2(cross * (np.abs(cross) + 1e-20) ** -_WHITENING, shape))
+    cross = fft.rfft2(template, shape) * fft.rfft2(frames, shape).conj()
+    return _highest(fft.irfft2(cross * (np.abs(cross) + 1e-20) ** -_WHITENING, shape))
 
 
 def find_period(image: ndarray) -> ndarray:
     """(1, 2): the shift, beyond the nearest few pixels, under which a (1, h, w) image is most like itself."""
     shape = _fast_size(image.shape[1]), _fast_size(image.shape[2])
-    surface = np.fft.irfft2(np.square(np.abs(np.fft.rfft2(image, shape))), shape)
+    surface = fft.irfft2(np.square(np.abs(fft.rfft2(image, shape))), shape)
     near = np.arange(-_MAIN_LOBE, _MAIN_LOBE + 1)
     surface[0, near[:, None] % shape[0], near % shape[1]] = -np.inf
     return _highest(surface)
@@ -57,9 +57,9 @@ def _peaks(image: ndarray) -> tuple[ndarray, ndarray]:
 
 def _highest(surfaces: ndarray) -> ndarray:
     """Where each is highest, as a signed shift."""
-    shape = np.array(surfaces.shape[1:])
-    places = np.transpose(np.unravel_index(surfaces.reshape(len(surfaces), -1).argmax(1), surfaces.shape[1:]))
-    return (places + shape // 2) % shape - shape // 2
+    count, height, width = surfaces.shape
+    places = (divmod(place, width) for place in surfaces.reshape(count, -1).argmax(1).tolist())
+    return np.array([(i - height * (2 * i >= height), j - width * (2 * j >= width)) for i, j in places])
 
 
 def _fast_size(least: int) -> int:

@@ -4,19 +4,19 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr.estimate.pyramid import Level
-from fastsr.estimate.ranks import nanmedian
+from fastsr.estimate.ranks import nanmedian, quantile
 from fastsr.model.filters import warped
 from fastsr.model.geometry import Grid, project
 
 _WORSE = 3  # times the median frame's fault
 _HARMLESS = 0.02  # of the picture's variance or area
-_WITNESSES = 15  # frames, at most, whose median is the typical picture
+_WITNESSES = 15  # frames, at most, with which each is compared
 
 
 def sound_frames(level: Level, maps: ndarray, sharpness: ndarray, view: Grid) -> ndarray:
     """Those with no fault that is several times the median frame's.
 
-    The faults are the misfit to the frames' median, which shows cloud and glare; the lack of sharpness, which shows
+    The faults are the misfit to the other frames, which shows cloud and glare; the lack of sharpness, which shows
     blur and haze; and the share of the usual view that is masked or out of the frame.
     """
     centres, areas = project(maps, view.corners.mean(0)[None])[:, 0], level.weights.mean((1, 2))
@@ -27,19 +27,16 @@ def sound_frames(level: Level, maps: ndarray, sharpness: ndarray, view: Grid) ->
 
 
 def _misfits(level: Level, maps: ndarray) -> ndarray:
-    """1 - r², where r is a frame's correlation with the median of them all. No gain or offset changes it."""
+    """Each frame's own part of 1 - r², where r is its correlation with a typical other, whatever their gains."""
     to_level = np.linalg.inv(maps @ level.to_frame) @ level.to_frame
     seen = warped(np.where(level.weights > 0, level.values, np.nan), to_level, level.shape).reshape(len(maps), -1)
     known = np.isfinite(seen)
-    witnesses = np.where(known, _standardised(seen, known), np.nan)[:: -(-len(seen) // _WITNESSES)]
-    typical = nanmedian(witnesses)
-    known &= np.isfinite(typical)
-    products = np.einsum("np,np->n", _standardised(seen, known), _standardised(typical, known))
-    return 1 - np.square(products / np.maximum(known.sum(1), 1))
-
-
-def _standardised(rows: ndarray, known: ndarray) -> ndarray:
-    """Of mean 0 and variance 1 where `known`, and 0 elsewhere."""
-    rows, counts = np.where(known, rows, 0), np.maximum(known.sum(1, np.float32, keepdims=True), 1)
-    rows = (rows - rows.sum(1, keepdims=True) / counts) * known
-    return rows / np.sqrt(np.einsum("np,np->n", rows, rows)[:, None] / counts + 1e-30)
+    values = np.where(known, seen, 0)
+    powers = np.array([known, values, values * values], float)
+    witnesses = powers[:, :: -(-len(seen) // _WITNESSES)]
+    # Over the pixels that both of a pair show, sums[p, q] is that of the frame's p-th power times the witness's q-th.
+    sums = powers[:, None] @ witnesses.swapaxes(1, 2)
+    means = sums / (sums[0, 0] + 1e-9)
+    variances = (means[2, 0] - means[1, 0] ** 2) * (means[0, 2] - means[0, 1] ** 2)
+    pairs = nanmedian(1 - (means[1, 1] - means[1, 0] * means[0, 1]).T ** 2 / (np.abs(variances.T) + 1e-30))
+    return np.maximum(pairs - quantile(pairs) / 2, 0)

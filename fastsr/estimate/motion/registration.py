@@ -60,7 +60,7 @@ def _steadied(photometry: Photometry, fit: Fit, reference: int, usual: float) ->
     Else the reference's error would scale the whole picture. The signal of the `usual` scene value stays.
     """
     logs = np.log(photometry.gains)
-    logs -= np.median(logs)
+    logs -= quantile(logs)
     variances = np.minimum(fit.variance * np.linalg.inv(fit.hessian)[:, 8, 8], _ROUGH**2)
     logs *= logs**4 / (logs**4 + variances**2 + 1e-30)
     gains = np.exp(logs - logs[reference])

@@ -1,6 +1,6 @@
 """Finding each frame in the reference from no first guess, and knowing when that has failed."""
 
-from itertools import takewhile
+from itertools import product, takewhile
 
 import numpy as np
 from numpy import ndarray
@@ -9,7 +9,7 @@ from fastsr.estimate.motion.agreement import Stage
 from fastsr.estimate.motion.alignment import Alignment, Comparison, refined
 from fastsr.estimate.noise import spatial_noise, spectral_noise
 from fastsr.estimate.pyramid import Level
-from fastsr.model.geometry import Grid, Indices
+from fastsr.model.geometry import IDENTITY, Grid, Indices
 
 # Of the way from the score that chance gives to a perfect one.
 _ALIGNED, _CERTAIN = 0.3, 0.8
@@ -17,7 +17,7 @@ _AMPLE = 3000  # pixels that show something, and do not repeat
 _BETTER = 0.9  # the share of an alignment's disagreement that another must stay under, to replace it
 _NOISE = 2  # sigmas, within which a slope or a difference may be noise
 _EXACT = 2e-3  # of the contrast: interpolation errs by this much, even where there is no noise
-_REST = np.eye(3)[None]
+_REST = IDENTITY[None]
 
 
 class Search:
@@ -78,15 +78,13 @@ class Search:
         return aligned[np.where(frames < self.reference, after, before + (frames == self.reference))]
 
     def _search(self, frames: ndarray) -> None:
-        """From where they are, from the best shift on each level, and from the best rotation."""
+        """From where they are, from the best shift, and from the best rotation: on each level, if they are lost."""
         if frames.size and len(self.stages) > 1:
             self._adopt(frames, self._refine(frames, self.alignment.maps[frames], [self.judge]))
-        for count in range(len(self.stages), 0, -1):
-            if (frames := frames[self._doubts()[frames]]).size:
-                self._try(frames, self.stages[count - 1].shifted(frames, _REST), self.stages[:count])
-        for count in range(len(self.stages), 0, -1):
-            if self.model != "translation" and (frames := frames[self._doubts()[frames]]).size:
-                self._try(frames, self.stages[count - 1].turned(frames), self.stages[:count])
+        proposals = (Stage.shifted, Stage.turned)[: 1 if self.model == "translation" else 2]
+        for propose, count in product(proposals, range(len(self.stages), 0, -1)):
+            if (some := frames[(self._doubts() & (~self.aligned | (count == 1)))[frames]]).size:
+                self._try(some, propose(self.stages[count - 1], some), self.stages[:count])
 
     def _doubts(self) -> ndarray:
         return 1 - self.scores > (1 - _CERTAIN) * (1 - self.judge.periodicity)

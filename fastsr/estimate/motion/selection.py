@@ -15,6 +15,7 @@ from fastsr.estimate.motion.search import Search, match_exposures
 from fastsr.estimate.overview import read_overview
 from fastsr.estimate.pyramid import Level
 from fastsr.estimate.ranks import quantile
+from fastsr.model.filters import squared_slopes
 from fastsr.model.geometry import Warp
 from fastsr.model.motion import Motion
 from fastsr.model.photometry import Sensor
@@ -109,7 +110,8 @@ def _wanted(request: Request) -> int:
 
 
 def _by_nearness(request: Request, frames: ndarray) -> list[int]:
-    return frames[np.argsort(np.abs(frames - _wanted(request)), kind="stable")].tolist()
+    wanted = _wanted(request)
+    return sorted(frames.tolist(), key=lambda k: abs(k - wanted))
 
 
 def _check_usable(request: Request, frames: list[int], dropped: dict[int, str]) -> None:
@@ -159,10 +161,8 @@ def _without_lamps(level: Level) -> Level:
 
 def _slope_energy(level: Level) -> ndarray:
     """Per frame."""
-    values, known = level.values, level.weights > 0
-    down = (values[:, 1:] - values[:, :-1]) * (known[:, 1:] & known[:, :-1])
-    across = (values[:, :, 1:] - values[:, :, :-1]) * (known[:, :, 1:] & known[:, :, :-1])
-    return (np.einsum("nij,nij->n", down, down) + np.einsum("nij,nij->n", across, across)) / (known.sum((1, 2)) + 1e-9)
+    known = level.weights > 0
+    return squared_slopes(level.values[None], known).sum((1, 2)) / (known.sum((1, 2)) + 1e-9)
 
 
 def _empty_frames(level: Level, frames: ndarray) -> dict[int, str]:
