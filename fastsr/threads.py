@@ -11,6 +11,7 @@ Piece = TypeVar("Piece")
 T = TypeVar("T")
 
 _AHEAD = 4  # pieces in hand for each thread, which bounds the memory that results hold
+_WORTH_SHARING = 200_000  # pixels, whose work takes a few times as long as starting threads does
 
 
 def mapped(work: Callable[[Piece], T], pieces: Iterable[Piece], threaded: bool = False) -> Generator[T, None, None]:
@@ -32,3 +33,10 @@ def mapped(work: Callable[[Piece], T], pieces: Iterable[Piece], threaded: bool =
             yield running.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def shares(count: int, size: int) -> list[slice]:
+    """Of `count` frames with `size` pixels each: one for each thread, if the kernels are serial and that pays."""
+    is_shared = count * size >= _WORTH_SHARING and may_start_threads() and not owns_the_cores()
+    parts = min(thread_count(), count, 2 * count * size // _WORTH_SHARING) if is_shared else 1
+    return [slice(n * count // parts, (n + 1) * count // parts) for n in range(parts)]

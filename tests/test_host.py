@@ -6,9 +6,14 @@ import sys
 import threading
 
 import numba
+import numpy as np
 import pytest
 
+import fastsr
+from fastsr import threads
 from fastsr.threads import mapped
+from fastsr_kernels.jit import serially
+from tests.bursts import burst
 
 IMPORTING = """
 import os, tracemalloc, numba, numpy, threadpoolctl
@@ -38,12 +43,22 @@ def test_the_environment_and_the_allocator_are_left_alone_and_threads_spin_brief
 
 @pytest.mark.skipif(numba.config.NUMBA_NUM_THREADS < 2, reason="there is only one thread")
 def test_tile_threads_obey_set_num_threads():
-    def threads():
+    def workers():
         return set(mapped(lambda _: threading.current_thread(), range(8), threaded=True))
 
-    assert threading.main_thread() not in threads()
+    assert threading.main_thread() not in workers()
     numba.set_num_threads(1)
     try:
-        assert threads() == {threading.main_thread()}
+        assert workers() == {threading.main_thread()}
     finally:
         numba.set_num_threads(numba.config.NUMBA_NUM_THREADS)
+
+
+@pytest.mark.skipif(numba.config.NUMBA_NUM_THREADS < 2, reason="there is only one thread")
+def test_frames_that_are_shared_among_threads_are_registered_alike(monkeypatch):
+    frames = burst(side=64).frames
+    with serially():
+        alone = fastsr.register(frames)
+        monkeypatch.setattr(threads, "_WORTH_SHARING", 1)
+        assert len(threads.shares(len(frames), 1)) > 1
+        np.testing.assert_allclose(fastsr.register(frames), alone, atol=1e-9)

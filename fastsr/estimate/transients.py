@@ -175,7 +175,7 @@ def _known_quantile(image: ndarray, share: float) -> float:
 
 
 def _energies(residuals: ndarray) -> ndarray:
-    return smooth(np.fmax(residuals**2, 0), TENT[:3])
+    return smooth(np.fmax(residuals**2, 0), TENT)
 
 
 def _floor(scene: Scene, residual: ndarray, picture: ndarray) -> ndarray:

@@ -7,12 +7,12 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr.model.convolution import smooth
+from fastsr.model.filters import TENT
 from fastsr.model.geometry import Grid
 from fastsr.pipeline.tiles.job import Job
 from fastsr.scene.single import alone, picture
 
 _SIDE = 1024  # output pixels, at most
-_TENT = np.array([0.25, 0.5, 0.25])
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def _sharpness(job: Job, top: int, left: int, height: int, width: int) -> ndarra
     for n in range(len(scene.used)):
         burst = scene.only([n]).read(window)
         # Smoothing keeps noise, and a mosaic's pattern, from passing for detail.
-        luma, known = smooth(burst.planes[0], _TENT)[0], smooth((burst.weights > 0).astype(np.float32), _TENT)[0] > 0.99
+        luma, known = smooth(burst.planes[0], TENT)[0], smooth((burst.weights > 0).astype(np.float32), TENT)[0] > 0.99
         down, across = (luma[1:] - luma[:-1])[known[1:] & known[:-1]], np.diff(luma)[known[:, 1:] & known[:, :-1]]
         slopes.append(np.sqrt((np.sum(down**2) + np.sum(across**2)) / (down.size + across.size + 1)) + 1e-9)
     sharpness = np.full(len(scene.request.frames), np.nan)

@@ -5,13 +5,12 @@ from numpy import ndarray
 
 from fastsr.model.burst import Burst, mixed
 from fastsr.model.convolution import smooth
-from fastsr.model.filters import resample
+from fastsr.model.filters import TENT, resample
 from fastsr.model.geometry import Grid
 from fastsr.model.sampler import Sampler
 
 _UNSPLINE = np.array([-0.25, 1.5, -0.25])  # undoes scattering and then sampling
 _CRISPING = np.array([1, -4, 22, -4, 1]) / 16  # and the rest of it, which would only raise the aliasing in a view
-_TENT = np.array([0.25, 0.5, 0.25])
 _MARGIN = 3  # low-res pixels
 
 
@@ -30,7 +29,7 @@ class Enlargement:
             np.concatenate([self._own.adjoint(values, mask) for mask in masks]) for values in (own.planes, known[None])
         )
         if burst.mosaic is not None:
-            sums, counts = smooth(sums, _TENT), smooth(counts, _TENT)
+            sums, counts = smooth(sums, TENT), smooth(counts, TENT)
         means = sums / np.where(counts > 0.5 / len(masks), counts, np.float32(np.nan))
         means[:, [0, 1, -2, -1]] = means[:, :, [0, 1, -2, -1]] = np.nan
         self._spline = smooth(means, _UNSPLINE)
@@ -53,7 +52,7 @@ class Enlargement:
             # Where the reference is clipped, it only says that the scene is at least so bright.
             clipped = np.zeros((1, 1, *burst.frame_shape), np.float32)
             clipped.flat[own] = 1
-            bounded = np.flatnonzero(sampler.sample(smooth(self._own.adjoint(clipped), _TENT)) > 0.02)
+            bounded = np.flatnonzero(sampler.sample(smooth(self._own.adjoint(clipped), TENT)) > 0.02)
             brighter = bounded[burst.planes.take(bounded) > predicted.take(bounded) + 0.1]
             predicted.reshape(len(predicted), -1)[:, brighter] = np.nan
         return predicted

@@ -6,9 +6,9 @@ from numpy import ndarray
 from fastsr.model.geometry import NO_FLOW, Shape, shifting
 from fastsr_kernels import morphology, pixels, pyramid, sampling
 
-BOX = np.array([0, 1, 1, 0], np.float32) / 2
+BOX = np.array([0, 1, 1], np.float32) / 2
 BELL = np.array([1, 3, 3, 1], np.float32) / 8
-TENT = np.array([1, 2, 1, 0], np.float32) / 4
+TENT = np.array([1, 2, 1], np.float32) / 4
 _PAST_PADDING = shifting(np.ones(2))
 
 

@@ -25,7 +25,7 @@ from fastsr_kernels.spline import interpolate
 
 @kernel
 def average(values: ndarray, weights: ndarray, taps: ndarray, step: int, means: ndarray, totals: ndarray) -> None:
-    """Weighted means under four `taps` each way, starting one pixel before `step * index`, and their total weights.
+    """Weighted means under 3 or 4 `taps` each way, starting one pixel before `step * index`, and their total weights.
 
     `step` is 1 or 2. All the images may share one plane of `weights`, which then have one plane of `totals`.
     """
@@ -39,12 +39,11 @@ def _average_image(
 ) -> None:
     lines, m = scratch((2, values.shape[2] + 3 * LINE)), n % len(weights)
     first = 0 if taps[0] else 1
-    last = 3 if taps[3] else 2
     for i in range(means.shape[1]):
         top = step * i - 1
         for j in range(0, values.shape[2], LANES):
             value = total = splat(0)
-            for t in range(first, last + 1):
+            for t in range(first, len(taps)):
                 weight = taps[t] * load(weights, (m, top + t, j))
                 value, total = value + weight * load(values, (n, top + t, j)), total + weight
             poke_stack(lines, (0, LINE + j), bundle((value, total)))
@@ -61,7 +60,8 @@ def _across(lines: ndarray, n: int, j: int, taps: ndarray, step: int) -> Vector:
         c, d = peek(lines, (n, LINE + j + 1)), peek(lines, (n, LINE + j + 2))
     else:
         a, b, c, d = gather_quads(lines, n * lines.shape[1] + LINE + 2 * j - 1, splat(0), 0, ramp(0) * 2)
-    return taps[0] * a + taps[1] * b + taps[2] * c + taps[3] * d
+    three = taps[0] * a + taps[1] * b + taps[2] * c
+    return three + taps[3] * d if len(taps) > 3 else three
 
 
 @kernel

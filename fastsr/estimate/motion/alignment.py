@@ -9,6 +9,7 @@ from numpy import ndarray
 from fastsr.estimate.pyramid import Level
 from fastsr.model.convolution import smooth
 from fastsr.model.geometry import IDENTITY, NO_FLOW, Grid, Indices, project
+from fastsr.threads import mapped, shares
 from fastsr_kernels import align
 from fastsr_kernels.align import PARAMETERS
 
@@ -171,6 +172,13 @@ class Fit:
 
 def refined(comparisons: Sequence[Comparison], alignment: Alignment, view: Grid, model: str, rounds: int) -> Alignment:
     """Iterate until each frame settles."""
+    if len(parts := shares(len(alignment.maps), sum(each.level.values[0].size for each in comparisons))) > 1:
+        found = mapped(
+            lambda some: refined([each[some] for each in comparisons], alignment[some], view, model, rounds), parts
+        )
+        return Alignment(
+            *map(np.concatenate, zip(*((each.maps, each.gains, each.offsets) for each in found), strict=True))
+        )
     result, moved = Fit(comparisons, alignment, view).updated(model)
     unsettled = moved > _SETTLED * comparisons[0].level.pixel
     if rounds == 1 or not unsettled.any():

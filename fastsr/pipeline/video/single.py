@@ -8,7 +8,7 @@ from numpy import ndarray
 from fastsr.methods.problem import Problem
 from fastsr.model.burst import mixed
 from fastsr.model.convolution import smooth, width
-from fastsr.model.filters import resample
+from fastsr.model.filters import TENT, resample
 from fastsr.model.geometry import project
 from fastsr.model.operator import Operator
 from fastsr.pipeline.tiles.job import Job
@@ -17,7 +17,6 @@ from fastsr.scene.single import alone, picture
 
 _LEAST_AT_STAKE = 0.02  # share of a tile's detail that is worth a solve
 _PRICE = 0.3  # share of the detail that must be at stake, per share of the area solved
-_TENT = np.array([1, 2, 1]) / 4
 _POOL = np.array([1, 4, 6, 4, 1]) / 16
 _FREQUENCIES = np.linspace(0, np.pi, 9)
 
@@ -33,7 +32,7 @@ class SingleFrame:
         self._to_grid, self._values = self.grid.matrix @ burst.warp.maps[0], picture(burst)
         luma = _filtered(mixed(self._colour.basis[:1], self._values), _POOL)
         self._precision = burst.weights / job.scene.noise.sensor_variance(luma)
-        self.detail = self._loudness(self._values - _filtered(self._values, _TENT))
+        self.detail = self._loudness(self._values - _filtered(self._values, TENT))
 
     def misfit(self, planes: ndarray) -> ndarray:
         """(1, h, w): how far the frame is from what `planes` would give."""
