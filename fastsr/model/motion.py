@@ -18,6 +18,10 @@ class Flow:
 
     values: ndarray  # (N, 2, rows, cols)
     grid: Grid
+    weights: ndarray | None = None  # (N,): how much each frame counts, for the strain that it shows
+
+    def __getitem__(self, frames: Indices) -> "Flow":
+        return Flow(self.values[frames], self.grid, None if self.weights is None else self.weights[frames])
 
     def sources(self, low: ndarray, high: ndarray, reach: float) -> tuple[ndarray, ndarray]:
         """Boxes, by their (N, 2) corners, widened by up to `reach` to hold the pixels that flow into them."""
@@ -49,11 +53,17 @@ class Motion:
         return cls("given", warp.maps, flow)
 
     def __getitem__(self, frames: Indices) -> "Motion":
-        return Motion(self.model, self.maps[frames], self.flow and Flow(self.flow.values[frames], self.flow.grid))
+        return Motion(self.model, self.maps[frames], self.flow and self.flow[frames])
 
     @property
     def estimates_flow(self) -> bool:
         return self.model == "flow" and self.flow is not None
+
+    @property
+    def weights(self) -> ndarray:
+        """(N, 1, 1): how much each frame counts."""
+        known = self.flow.weights if self.flow else None
+        return (np.ones(len(self.maps), np.float32) if known is None else known)[:, None, None]
 
     def windows(self, grid: Grid, frame_shape: Shape) -> tuple[ndarray, Shape]:
         """Corners and size of the frames' windows that hold `grid`. Even corners keep a mosaic's pattern."""

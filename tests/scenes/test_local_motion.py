@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import fastsr
 from bench.scenes import text
+from fastsr.estimate.motion.strain import frame_weights
 from tests.pictures import gain, noisy, photograph, texture
 
 
@@ -53,3 +55,14 @@ def test_flow_shrinks_to_the_global_motion_of_a_rigid_scene():
     burst = fastsr.simulate(photograph(160), 4, 20, roll=1, optics=0.15, noise=2, margin=16)
     rigid, free = (fastsr.super_resolve(burst.frames, 4, psf=burst.psf, motion=model) for model in ("affine", "flow"))
     assert gain(free, burst) > gain(rigid, burst) - 0.3
+
+
+def test_frames_count_by_their_strain_unless_a_codec_made_them_uneven():
+    rng, times, even = np.random.default_rng(0), np.arange(-4, 5), np.ones(9)
+    fields = ndimage.gaussian_filter(rng.normal(0, 2, (9, 2, 64, 64)), 4, axes=(2, 3))
+    drift, turbulence = times[:, None, None, None] * fields[0], (times != 0)[:, None, None, None] * fields
+    weights = frame_weights(drift, 4, even)
+    assert (np.diff(weights[4:]) < 0).all()
+    assert weights[4] > 4 * weights[0]
+    assert np.ptp(frame_weights(turbulence, 4, even)) < 0.4
+    assert np.ptp(frame_weights(drift, 4, even + 0.15 * (times % 2))) < 0.2

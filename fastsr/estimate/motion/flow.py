@@ -11,6 +11,7 @@ from numpy import ndarray
 
 from fastsr.estimate.motion.alignment import Alignment, Comparison, against_frame, at_rest
 from fastsr.estimate.motion.shading import without_shading
+from fastsr.estimate.motion.strain import fine_detail, frame_weights
 from fastsr.estimate.pyramid import Level
 from fastsr.estimate.ranks import quantile
 from fastsr.model.burst import Burst
@@ -34,14 +35,13 @@ class _Tuning:
     slack: float
     smoothness: float
     epsilon: float
-    warps: int
-    sweeps: int
     uncertainty: float  # pixels of flow that noise and aliasing would give a rigid scene
 
 
 # A frame is aliased, so flow measured against it is kept smooth. Against the estimate it can follow detail.
-_AGAINST_FRAME = _Tuning(noise=0.22, slack=0.06, smoothness=12.0, epsilon=0.05, warps=3, sweeps=16, uncertainty=0.07)
-_AGAINST_ESTIMATE = _Tuning(noise=0.8, slack=0.1, smoothness=2.2, epsilon=0.012, warps=1, sweeps=20, uncertainty=0.04)
+_AGAINST_FRAME = _Tuning(noise=0.2, slack=0.06, smoothness=7.0, epsilon=0.05, uncertainty=0.07)
+_AGAINST_ESTIMATE = _Tuning(noise=0.8, slack=0.1, smoothness=1.6, epsilon=0.012, uncertainty=0.04)
+_WARPS, _FINEST_WARPS, _SWEEPS = 4, 2, 12
 
 
 def local_motion(comparisons: list[Comparison], alignment: Alignment) -> float:
@@ -79,7 +79,12 @@ def estimate_flow(scene: Scene, overview: Level) -> Motion:
     flow = _descend(levels, scene.reference, alignment, start, scene.noise.sigma / overview.pixel)
     top, left = overview.to_frame[0, :2, 2] + 0.5 - overview.pixel / 2
     grid = Grid((top, left), (1 / overview.pixel,) * 2, overview.shape)
-    return Motion("flow", scene.motion.maps, Flow(flow * np.float32(overview.pixel), grid))
+    if overview.pixel == 1:
+        details = fine_detail(overview.values) / alignment.gains
+    else:
+        details = fine_detail(scene.read(scene.selection.windows[0]).planes[0])
+    weights = frame_weights(flow, scene.reference, details)
+    return Motion("flow", scene.motion.maps, Flow(flow * np.float32(overview.pixel), grid, weights))
 
 
 def estimate_local_flow(scene: Scene, burst: Burst) -> Burst:
@@ -107,7 +112,7 @@ def refine_flow(burst: Burst, operator: Operator, image: ndarray, noise: float) 
     for frames, template, sampler in operator.templates(image):
         own, level = flow[frames], Level(burst.planes[0, frames], burst.weights[frames], np.eye(3)[None])
         comparison = Comparison(level, template, np.eye(3), sampler.border)
-        _improve(comparison, at_rest(sampler.maps), _AGAINST_ESTIMATE, noise, own)
+        _improve(comparison, at_rest(sampler.maps), _AGAINST_ESTIMATE, noise, 1, own)
         flow[frames] = own
     # Whatever the reference frame seems to move by, the estimate has drifted by.
     flow -= flow[burst.reference].copy()
@@ -127,11 +132,14 @@ def _descend(levels: list[Level], reference: int, alignment: Alignment, flow: nd
     for level in levels[::-1]:
         if flow.shape[2:] != level.shape:
             flow = resample(2 * flow, zooming(0.5, 0.5), level.shape)
-        _improve(against_frame(level, reference), alignment, _AGAINST_FRAME, noise, flow)
+        warps = _FINEST_WARPS if level is levels[0] else _WARPS
+        _improve(against_frame(level, reference), alignment, _AGAINST_FRAME, noise, warps, flow)
         flow[reference] = 0
     return _shrunk(flow, _AGAINST_FRAME.uncertainty)
 
 
-def _improve(comparison: Comparison, alignment: Alignment, tuning: _Tuning, noise: float, flow: ndarray) -> None:
+def _improve(
+    comparison: Comparison, alignment: Alignment, tuning: _Tuning, noise: float, warps: int, flow: ndarray
+) -> None:
     terms = (float(tuning.noise * noise), tuning.slack, tuning.smoothness, tuning.epsilon)
-    improve_flow(*comparison.arrays(alignment), terms, tuning.warps, tuning.sweeps, flow)
+    improve_flow(*comparison.arrays(alignment), terms, warps, _SWEEPS, flow)
