@@ -3,6 +3,8 @@
 import numpy as np
 from numpy import ndarray
 
+from fastsr_kernels.morphology import median
+
 
 def quantile(values: ndarray, share: float = 0.5) -> float:
     """The value that is nearest to that rank."""
@@ -20,8 +22,6 @@ def weighted_quantile(values: ndarray, weights: ndarray, share: float = 0.5) -> 
 
 def nanmedian(values: ndarray, least: int = 1) -> ndarray:
     """Along the first axis, where at `least` so many are numbers."""
-    ranked = np.sort(values.reshape(len(values), -1), 0)
-    counts, places = np.isfinite(ranked).sum(0), np.arange(ranked.shape[1])
-    medians = (ranked[(counts - 1) // 2, places] + ranked[counts // 2, places]) / 2
-    medians[counts < least] = np.nan
-    return medians.reshape(values.shape[1:])
+    out = np.empty(values.shape[1:], np.float32)
+    median(np.ascontiguousarray(values, np.float32).reshape(len(values), -1), least, out.reshape(-1))
+    return out

@@ -8,6 +8,7 @@ has, as a star that twinkles does, or lies on a steady track with departures of 
 """
 
 import math
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations, pairwise, product
@@ -54,10 +55,16 @@ def find_transients(scene: Scene) -> Transients | None:
     view = Grid((top, left), (1, 1), (height, width)).padded(2 * _RIM)
     rows, cols = (_cuts(size, -(-size // _BLOCK)) for size in view.shape)
     blocks = [view.window(a, c, b - a, d - c) for (a, b), (c, d) in product(pairwise(rows), pairwise(cols))]
-    pixels, things, moving = zip(*mapped(partial(_in_block, scene), blocks, threaded=True), strict=True)
-    if not sum(things) or sum(moving) > _most_moving(scene):
-        return None
-    return Transients(int(scene.used[0]), sum(things), np.unique(np.concatenate(pixels), axis=0))
+    found: list[_Found] = []
+    with closing(mapped(partial(_in_block, scene), blocks, threaded=True)) as results:
+        for each in results:
+            found.append(each)
+            if sum(one.moving for one in found) > _most_moving(scene):
+                return None
+    pixels, things, _ = zip(*found, strict=True)
+    return (
+        Transients(int(scene.used[0]), sum(things), np.unique(np.concatenate(pixels), axis=0)) if any(things) else None
+    )
 
 
 def _cuts(size: int, parts: int) -> list[int]:
@@ -155,7 +162,9 @@ def _aligned(scene: Scene, view: Grid) -> ndarray:
     """(N, h, w): each frame's mean channel on `view`, smoothed enough to hide a mosaic, and NaN where it is unknown."""
     burst, ceiling = scene.read(view), np.float32(scene.photometry.scene_values(scene.sensor.white).min())
     values = np.minimum(burst.planes, ceiling, out=burst.planes)
-    values, known = averaged(values.mean(0) if len(values) > 1 else values[0], np.sign(burst.weights), TENT)
+    values, known = averaged(
+        values.mean(0) if len(values) > 1 else values[0], (burst.weights > 0).astype(np.float32), TENT
+    )
     values[known < _KNOWN] = np.nan
     to_frames, flow = np.linalg.inv(view.matrix @ burst.warp.maps), burst.warp.flow
     # A given flow is smooth and its maps are shifts, so its negative inverts it well enough.
@@ -198,8 +207,8 @@ class _Blobs:
     def of(cls, departs: ndarray, energy: ndarray) -> "_Blobs":
         from scipy.ndimage import label
 
-        labels = label(dilated(departs[None].astype(np.float32), _RIM)[0])[0]
-        points = np.nonzero(labels)
+        labels = label(dilated(departs[None].astype(np.float32), _RIM)[0] > 0)[0]
+        points = np.divmod(np.flatnonzero(labels > 0), labels.shape[1])
         which, weights = labels[points] - 1, energy[points]
         totals = np.bincount(which, weights)
         centres = np.transpose([np.bincount(which, weights * axis) / totals for axis in points])

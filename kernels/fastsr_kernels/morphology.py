@@ -1,9 +1,11 @@
-"""The least or greatest value around each pixel."""
+"""Ranks: the least or greatest value around each pixel, and its median through a stack."""
 
 from numpy import ndarray
 
 from fastsr_kernels.jit import kernel
-from fastsr_kernels.simd import HUGE, LANES, load, minimum, ramp, scratch, splat, store
+from fastsr_kernels.simd import HUGE, LANES, absolute, load, maximum, minimum, peek, poke, ramp, scratch, splat, store
+
+_MISSING = 3e38
 
 
 @kernel
@@ -24,3 +26,24 @@ def erode(images: ndarray, radius: int, sign: float, out: ndarray) -> None:
                 for t in range(2 * radius + 1):
                     least = minimum(load(line, (j + t,)), least)
                 store(out, (n, i, j), sign * least)
+
+
+@kernel
+def median(rows: ndarray, least: int, out: ndarray) -> None:
+    """Of each column's numbers, by insertion sort; NaN where they are fewer than `least`."""
+    ranked = scratch((len(rows), LANES))
+    for j in range(0, len(out), LANES):
+        count = splat(0)
+        for n in range(len(rows)):
+            value = minimum(load(rows, (n, j)), _MISSING)
+            count += value < _MISSING
+            for m in range(n):
+                other = peek(ranked, (m, 0))
+                poke(ranked, (m, 0), minimum(value, other))
+                value = maximum(value, other)
+            poke(ranked, (n, 0), value)
+        total = weights = splat(0)
+        for m in range(len(rows)):
+            weight = (absolute(count - (2 * m + 1)) < 2) * (count > least - 1)
+            total, weights = total + weight * peek(ranked, (m, 0)), weights + weight
+        store(out, (j,), total / weights)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from fastsr.estimate.ranks import nanmedian
 from fastsr.model.filters import dilated, eroded, inpainted, squared_slopes
 from fastsr_kernels import pixels, residuals
 from fastsr_kernels.jit import kernel
@@ -95,3 +96,11 @@ def test_block_moments_leave_out_samples_without_a_weight_or_a_prediction(width)
     sums = terms[..., :6, : width // 3 * 3].reshape(5, 2, 2, 3, -1, 3).sum((3, 5))
     residuals.block_moments(observed, predicted, weights, 3, out)
     np.testing.assert_allclose(out, [sums[0], *sums[1:] / sums[0]], rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("width", WIDTHS)
+def test_the_median_of_the_numbers_in_each_column(width):
+    values = random(9, width)
+    values[2:][random(9, width)[::-1][2:] > 0.5] = np.nan
+    expected = np.where(np.isfinite(values).sum(0) >= 6, np.nanmedian(values, 0), np.nan)
+    np.testing.assert_allclose(nanmedian(values, least=6), expected, atol=1e-6)
