@@ -110,7 +110,7 @@ class EM(Parameters):
             for n, window in enumerate(windows):
                 images[n], pilot = self._pilot(Problem.prepare(scene, window.padded(margin)), window, images[n], stage)
                 pilots.append(pilot)
-            scene = shake.refine_shake(scene, pilots, self.kernel_smoothness, np.ones(len(scene.used), np.float32))
+            scene = shake.refine_shake(scene, pilots, self.kernel_smoothness, 1)
         return scene
 
     def _pilot(self, problem: Problem, window: Grid, image: ndarray | None, stage: int) -> tuple[ndarray, ShakenPilot]:

@@ -27,6 +27,7 @@ from fastsr_kernels.simd import (
     scratch,
     splat,
     store,
+    store_stack,
 )
 from fastsr_kernels.spline import confine, interpolate, locate, split, tap_weights
 
@@ -201,3 +202,27 @@ def _deposit(placed: ndarray, amounts: ndarray, places: ndarray, width: int, cel
             poke(cells, (at,), peek(cells, (at,)) + a * taps)
             poke(cells, (at + width,), peek(cells, (at + width,)) + b * taps)
             poke(cells, (at + 2 * width,), peek(cells, (at + 2 * width,)) + c * taps)
+
+
+@kernel
+def slope_energies(images: ndarray, usable: ndarray, block: int, out: ndarray) -> None:
+    """The squared slopes of (N, h, w) `images`, summed to (4 directions, N, blocks down, blocks across)."""
+    lines = scratch((4, images.shape[2]))
+    for k in range(len(images)):
+        for down in range(out.shape[2]):
+            for j in range(0, images.shape[2], LANES):
+                sums = splat(0)
+                for i in range(down * block, (down + 1) * block):
+                    known = load(usable, (k, i, j)) * load(usable, (k, i, j + 1))
+                    known *= load(usable, (k, i + 1, j)) * load(usable, (k, i + 1, j + 1))
+                    falling = load(images, (k, i + 1, j + 1)) - load(images, (k, i, j))
+                    rising = load(images, (k, i + 1, j)) - load(images, (k, i, j + 1))
+                    slopes = bundle((falling, rising, falling + rising, falling - rising))
+                    sums += known * slopes * slopes
+                store_stack(lines, (0, j), sums)
+            for direction in range(4):
+                for across in range(out.shape[3]):
+                    total = np.float32(0)
+                    for j in range(across * block, (across + 1) * block):
+                        total += lines[direction, j]
+                    out[direction, k, down, across] = total

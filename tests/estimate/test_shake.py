@@ -162,6 +162,19 @@ def test_a_steady_burst_gets_no_kernels(name):
     assert not fastsr.super_resolve(LOOKALIKES[name](), 2).scene.blur.varies
 
 
+def test_frames_that_are_out_of_focus_get_kernels():
+    made = burst(1, 6, 120)
+    frames = [ndimage.gaussian_filter(each, 2.0 * (k % 2)) for k, each in enumerate(made.frames)]
+    np.testing.assert_array_equal(fastsr.super_resolve(frames, 1).kernels.max((1, 2)) < 0.2, np.arange(6) % 2)
+
+
+def test_drifting_shadows_are_no_evidence_of_shake(monkeypatch):
+    monkeypatch.setattr("fastsr.estimate.shake.refine.with_blind_paths", lambda *_: pytest.fail("kernels were fitted"))
+    frames = burst(3).frames
+    shadows = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=frames.shape), 5, axes=(1, 2))
+    assert not fastsr.super_resolve(frames * (1 + 0.08 * shadows / shadows.std()), 3).scene.blur.varies
+
+
 def test_a_whole_blur_is_used_as_given():
     made = shaky()
     scene = fastsr.super_resolve(made.frames, 2, psf=whole_blurs(made)).scene

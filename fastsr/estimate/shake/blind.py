@@ -30,15 +30,15 @@ _BULK = 0.9  # of a kernel's mass
 _NOISE_GAIN = 0.25  # of white noise, what is left in the quieter details of a registered frame
 
 
-def with_blind_paths(scene: Scene, credence: ndarray) -> Scene:
+def with_blind_paths(scene: Scene, share: float) -> Scene:
     """Also with the shifts, the transfer curve and the noise that go with them. Unchanged if all paths are deltas."""
     request, scale, regions = scene.request, scene.request.grid.scale, regions_of(scene)
     windows = [*mapped(partial(_registered, scene), blind_windows(regions, request.grid.zoom <= 1), True)]
     values, known = (np.stack(each, 1) for each in zip(*windows, strict=True))
     fit, paths = _shared_paths(values, known, scene.reference, max(min(values.shape[2:]) // 5, _RADIUS))
-    if shrunk(paths, (1, 1), credence).max((2, 3)).min() == 1:
+    if shrunk(paths, (1, 1), share).max((2, 3)).min() == 1:
         return scene
-    paths = shrunk(fit.refined(_enlarged(paths, scale).repeat(len(windows), 1), scale, _LAST_ROUNDS), scale, credence)
+    paths = shrunk(fit.refined(_enlarged(paths, scale).repeat(len(windows), 1), scale, _LAST_ROUNDS), scale, share)
 
     camera = request.psfs[0] if request.psfs else camera_psf(TYPICAL_OPTICS, scale)
     blur = Blur((camera,) * len(paths), balanced(paths), BASIS, regions)

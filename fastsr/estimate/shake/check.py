@@ -1,7 +1,4 @@
-"""The evidence for shake: do the frames differ in how steep their slopes are?
-
-Motion and aliasing move a frame's slopes and leave them as steep as they were, and a mover alters only a few blocks.
-"""
+"""The evidence for shake, before kernels are fitted and after, as the share of them to keep: from 0 to 1."""
 
 from collections.abc import Sequence
 
@@ -10,85 +7,69 @@ from numpy import ndarray
 
 from fastsr.estimate.pilot import Pilot
 from fastsr.estimate.ranks import quantile
-from fastsr.model.filters import BELL, averaged, block_totals
+from fastsr.model.filters import BELL, averaged
 from fastsr_kernels.precision import UNJUDGED
+from fastsr_kernels.shaken import slope_energies
 
-_BLOCK = 12  # pixels on a side
+_BLOCK = 6  # halved pixels on a side
 _CHANCE = 0.04  # softness that steady frames reach
-_FLAT = 0.08  # of the blocks
-_DOUBT = 4  # times the scatter of a frame's median is put down to chance
-_MISFIT = 0.15  # and this much of the share of the slope energy that the pilots do not explain
+_DOUBT = 4  # standard errors
+_EVEN = 0.8  # of a loss that is the same in all directions, what is put down to shadows and noise
+_OVERFIT = 0.1  # of the residual: what kernels take away by fitting noise, aliasing or a mover
 
 
-def credence(pilots: Sequence[Pilot]) -> ndarray:
-    """(N,), from 0 to 1: how much of its fitted kernel each frame keeps. The rest is a delta.
-
-    Where many frames are soft, even the sharpest may be smeared. One frame alone needs twice the evidence.
-    """
+def credence(pilots: Sequence[Pilot]) -> np.float32:
+    """Where some frames are soft, even the sharpest may be smeared. One frame alone needs twice the evidence."""
     losses = softness(pilots)
-    return np.clip(np.maximum(quantile(losses, 0.8), losses / 2) / _CHANCE - 1, 0, 1).astype(np.float32)
+    return _share(max(quantile(losses, 0.8), losses.max() / 2), _CHANCE)
 
 
-def usual_residual(pilots: Sequence[Pilot]) -> float:
-    """The median, which movers do not reach, at half the resolution, where there is less noise."""
-    residuals = []
-    for pilot in pilots:
-        means, known = averaged((pilot.burst.planes - pilot.predicted)[0], _known(pilot), BELL, 2)
-        residuals.append(means[known >= 0.9 * known.max()])
-    return quantile(np.abs(np.concatenate(residuals)))
+def share_by_fit(steady: Sequence[Pilot], shaken: Sequence[Pilot]) -> np.float32:
+    return _share(1 - _usual_residual(shaken) / _usual_residual(steady), _OVERFIT)
 
 
-def _known(pilot: Pilot) -> ndarray:
-    return ((pilot.predicted[0] != 0) & (pilot.burst.weights > UNJUDGED)).astype(np.float32)
+def _share(evidence: float, chance: float) -> np.float32:
+    """None up to what chance gives, and all from twice that."""
+    return np.float32(min(max(evidence / chance - 1, 0), 1))
 
 
 def softness(pilots: Sequence[Pilot]) -> ndarray:
     """Per frame, the log of the slope energy that it lacks along its worst direction, beyond doubt.
 
-    Halving takes out most aliasing and a mosaic's pattern. A dim scene needs halving again, to rise above its noise.
+    Motion and aliasing move a frame's slopes and leave them as steep as they were, and a mover alters few blocks.
     """
-    stacks, losses = [(each.burst.planes[0], each.predicted[0], _known(each)) for each in pilots], list[ndarray]()
-    for level in range(2):
-        stacks = [
-            (averaged(own, known, BELL, 2)[0], *averaged(expected, known, BELL, 2)) for own, expected, known in stacks
-        ]
-        own, expected, residual = np.concatenate([_block_energies(*each, _BLOCK >> (level + 1)) for each in stacks], -1)
-        if not expected.any():
-            return losses[0] if losses else np.zeros(expected.shape[1])
-        # Noise steepens slopes too, most of all fine ones. A frame's own is what its flattest blocks leave unexplained.
-        ranks = -1 - ((1 - _FLAT) * (expected > 0).sum(-1, keepdims=True)).astype(int)
-        noise = 0 if level else np.take_along_axis(np.sort(np.minimum(own, residual)), ranks, -1) * (expected > 0)
-        losses.append(_losses(own, expected + noise, residual))
-    return np.maximum(losses[0], losses[1] / 3)  # chance reaches further in fewer points
+    own, expected = np.concatenate([_block_energies(pilot) for pilot in pilots], -1) + np.float32(1e-20)
+    if not own.size:
+        return np.zeros(own.shape[1])
+    ratios, votes = np.log(own / expected), np.sqrt(expected)
+    votes /= votes.sum(-1, keepdims=True)
+    starts = np.arange(0, own.size, own.shape[-1]).reshape(4, -1)
+    order = ratios.argsort(-1) + starts[..., None]
+    medians = ratios.take(order.take(starts + (votes.take(order).cumsum(-1) >= 0.5).argmax(-1)))
+    losses = np.sort(medians, 1)[:, [int(0.9 * (medians.shape[1] - 1) + 0.5)]] - medians
+    blocks = 1 / (votes * votes).sum(-1)  # that count; with two or so, their scatter says nothing
+    errors = (votes * np.abs(ratios - medians[..., None])).sum(-1) / np.sqrt(np.maximum(blocks - 2, 0.01))
+    return losses.max(0) - _EVEN * np.maximum(losses.min(0), 0) - _DOUBT * quantile(errors)
 
 
-def _losses(own: ndarray, expected: ndarray, residual: ndarray) -> ndarray:
-    """From the frames' slope energies, their predictions' and the differences', each (directions, N, blocks)."""
-    expected = expected + 1e-20
-    ratios, votes = np.log((own + 1e-20) / expected), np.sqrt(expected)
-    order = ratios.argsort(-1)
-    tally = np.take_along_axis(votes, order, -1).cumsum(-1)
-    middle = np.take_along_axis(order, (tally >= tally[..., -1:] / 2).argmax(-1, keepdims=True), -1)
-    medians = np.take_along_axis(ratios, middle, -1)[..., 0]
-    sharpest = np.sort(medians, 1)[:, [int(0.9 * (medians.shape[1] - 1) + 0.5)]]
-    shares = votes / (tally[..., -1:] + 1e-20)
-    scatter = (shares * np.abs(ratios - medians[..., None])).sum(-1) * np.sqrt((shares**2).sum(-1))
-    misfit = quantile((shares * np.minimum(residual / expected, 1)).sum(-1), 0.75)
-    return (sharpest - medians - _DOUBT * quantile(scatter)).max(0) - _MISFIT * misfit
+def _block_energies(pilot: Pilot) -> ndarray:
+    """(2, directions, N, blocks): of the frames and of their predictions."""
+    own, expected, usable = _halved(pilot)
+    energies = np.empty((2, 4, len(own), *((size - 1) // _BLOCK for size in own.shape[1:])), np.float32)
+    for images, out in zip((own, expected), energies, strict=True):
+        slope_energies(images, usable, _BLOCK, out)
+    return energies.reshape(2, 4, len(own), -1)
 
 
-def _block_energies(own: ndarray, expected: ndarray, known: ndarray, block: int) -> ndarray:
-    """(3, directions, N, blocks), summed over the same points."""
-    rows, cols = ((size - 1) // block for size in own.shape[1:])
+def _usual_residual(pilots: Sequence[Pilot]) -> float:
+    """The rms of the frames' medians. Movers do not reach a median, and the frames that fit worst count most."""
+    halved = [(np.abs(own - expected), usable) for own, expected, usable in map(_halved, pilots)]
+    frames = [np.concatenate([each[k][usable[k] > 0] for each, usable in halved]) for k in range(len(halved[0][0]))]
+    return float(np.square([quantile(each) for each in frames if each.size] or 0).mean() + 1e-20) ** 0.5
 
-    def corners(stack: ndarray) -> list[ndarray]:
-        return [stack[:, i : i + rows * block, j : j + cols * block] for i in (0, 1) for j in (0, 1)]
 
-    usable = np.logical_and.reduce(corners(known > 0.9 * known.max()))
-    energies = np.empty((3, 4, len(known), rows * cols), np.float32)
-    for out, stack in zip(energies, (own, expected, own - expected), strict=True):
-        a, b, c, d = corners(stack)
-        falling, rising = (d - a) * usable, (c - b) * usable
-        for direction, slopes in zip(out, (falling, rising, falling + rising, falling - rising), strict=True):
-            direction[:] = block_totals(slopes * slopes, block).reshape(direction.shape)
-    return energies
+def _halved(pilot: Pilot) -> tuple[ndarray, ndarray, ndarray]:
+    """The frames, their predictions and where both are known, without most noise, aliasing and a mosaic's pattern."""
+    known = ((pilot.predicted[0] != 0) & (pilot.burst.weights > UNJUDGED)).astype(np.float32)
+    (own, shares), (expected, _) = (averaged(each[0], known, BELL, 2) for each in (pilot.burst.planes, pilot.predicted))
+    return own, expected, np.greater(shares, 0.9 * shares.max(), out=shares)

@@ -20,10 +20,10 @@ def pruned(paths: ndarray, scale: tuple[float, float]) -> ndarray:
     return paths / paths.sum((2, 3), keepdims=True)
 
 
-def shrunk(paths: ndarray, scale: tuple[float, float], credence: ndarray) -> ndarray:
-    """`credence * paths + (1 - credence) * delta` for each frame, or just the delta if that is too short to matter."""
+def shrunk(paths: ndarray, scale: tuple[float, float], share: float) -> ndarray:
+    """`share * paths + (1 - share) * delta` for each frame, or just the delta if that is too short to matter."""
     delta = deltas(1, paths.shape[2] // 2)
-    paths = delta + credence[:, None, None, None] * (paths - delta)
+    paths = delta + share * (paths - delta)
     return np.where(_attenuation(paths, scale)[:, None, None, None] < _STEADY, delta, paths)
 
 
