@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import numpy as np
 from numpy import ndarray
@@ -41,7 +41,7 @@ def read_overview(request: Request, frames: ndarray) -> tuple[Sensor, Level]:
         last = (np.iinfo(request.frames.dtype.char).max - zero) / rough
         white = min(white, last) if math.isclose(extremes.highs.max(), last, rel_tol=1e-5) else white
     contrast, (low, high) = estimate_range(level, extremes)
-    if white < np.inf and np.ptp(level.values[:, ::4, ::4].mean((1, 2))) > _BRACKETED * contrast:
+    if white < np.inf and len(frames) > 1 and np.ptp(level.values[:, ::4, ::4].mean((1, 2))) > _BRACKETED * contrast:
         unclipped = _read_luma(request, frames, region, replace(sensor, white=white))[0]
         level = unclipped if unclipped.weights.any() else level
     level.values.clip(low, high, out=level.values)
@@ -66,7 +66,7 @@ def _read_luma(
         for row in range(top, top + height, rows):
             origins, shape = np.full((len(some), 2), (row, left)), (min(rows, top + height - row), width)
             planes, weights, censored = read_planes(request, some, origins, shape, sensor, Photometry.equal(len(some)))
-            extremes.append(np.empty((len(some), len(Extremes._fields))))
+            extremes.append(np.empty((len(some), len(fields(Extremes)))))
             pixels.extremes(planes.reshape(channels, len(some), -1), weights.reshape(len(some), -1), extremes[-1])
             if censored and sensor.white < np.inf:
                 weights.flat[censored.samples] = 0

@@ -1,6 +1,7 @@
 """The range of the frames' values, and where the sensor clips, unmoved by one wild pixel or a lamp."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy import ndarray
@@ -16,7 +17,8 @@ _OUTLYING = 16  # times the upper quartile of the other values' distances from t
 _SPARSE = 0.01  # of a typical frame's whole range: the contrast of a few points on an empty background
 
 
-class Extremes(NamedTuple):
+@dataclass(frozen=True)
+class Extremes:
     """Of each strip of each frame, (N, strips): the least and greatest valid values, their counts, and the total."""
 
     lows: ndarray
@@ -25,6 +27,7 @@ class Extremes(NamedTuple):
     at_high: ndarray
     sizes: ndarray
 
+    @cached_property
     def typical(self) -> tuple[float, float]:
         """The median, over the frames, of each one's least value and of its greatest."""
         seen = self.sizes.any(1)
@@ -32,7 +35,7 @@ class Extremes(NamedTuple):
 
     def clipping(self) -> tuple[float, float]:
         """Black and white: an extreme of all the frames, or else of a typical one, at which values pile up."""
-        enough, (low, high) = max(_PILE_UP * self.sizes.sum(), _LEAST_PILE), self.typical()
+        enough, (low, high) = max(_PILE_UP * self.sizes.sum(), _LEAST_PILE), self.typical
         blacks = (value for value in (self.lows.min(), low) if self.at_low[self.lows == value].sum() > enough)
         whites = (value for value in (self.highs.max(), high) if self.at_high[self.highs == value].sum() > enough)
         return next(blacks, -np.inf), next(whites, np.inf)
@@ -46,12 +49,13 @@ def estimate_range(level: Level, extremes: Extremes) -> tuple[float, tuple[float
     """
     values, known = level.values.ravel(), level.weights.ravel()
     step = values.size // _SAMPLES | 1
-    picks = step * np.flatnonzero(known[::step])
+    picks = step * np.flatnonzero(known[::step] > 0)
     picks = picks if picks.size else np.flatnonzero(known)
-    some = np.sort(values[picks])
-    background, (low, high) = float(some[len(some) // 2]), extremes.typical()
+    picked = values.take(picks)
+    some = np.sort(picked)
+    background, (low, high) = float(some[len(some) // 2]), extremes.typical
     distances = np.abs(some - background)
-    noise = max(_NOISE * quantile(np.abs(values[picks] - values[picks - 1])), _SPARSE**2 * (high - low))
+    noise = max(_NOISE * quantile(np.abs(picked - values.take(picks - 1))), _SPARSE**2 * (high - low))
     scene = distances[distances > noise]
     reach = _OUTLYING * (quantile(scene, 0.75) if scene.size else high - low or np.inf)
     inliers = some[distances <= reach]

@@ -25,6 +25,7 @@ from fastsr.estimate.sharpest import with_sharpest
 from fastsr.estimate.transients import find_transients
 from fastsr.estimate.windows import sample_windows
 from fastsr.model.blur import Blur
+from fastsr.model.burst import Burst
 from fastsr.model.motion import Motion
 from fastsr.model.noise import Noise
 from fastsr.model.photometry import Colour, Photometry, Sensor
@@ -87,10 +88,10 @@ def plain_scene(request: Request, selection: Selection, sensor: Sensor, motion: 
     )
 
 
-def with_colour_and_noise(scene: Scene) -> Scene:
-    """From the reference alone."""
-    request, reference = scene.request, scene.only([scene.reference])
-    bursts = [reference.read(window) for window in scene.selection.windows]
+def with_colour_and_noise(scene: Scene, bursts: list[Burst] | None = None) -> Scene:
+    """From the reference alone, in the windows or in `bursts` of it that are read already."""
+    request = scene.request
+    bursts = bursts or [*map(scene.only([scene.reference]).read, scene.selection.windows)]
     colour = estimate_colour(bursts)
     if request.noise is None:
         noise = single_frame_noise(scene, [burst.in_basis(colour.basis) for burst in bursts])

@@ -33,10 +33,13 @@ def solved_as_stated(request: Request, method: Method, dtype: np.dtype) -> Job |
     if len(tiling := Tiling(request)) > 1 or channel_offsets(request) is not None:
         return None
     try:
-        scene = with_frames(stated_scene(request), request)
+        scene = _with_range(stated_scene(request), request)
     except InputError:  # another reference may do
         return None
-    problem = Problem.prepare(scene, tiling.tiles(scene)[0].solved_grid(scene))
+    grid = tiling.tiles(scene)[0].solved_grid(scene)
+    burst = scene.read(grid)
+    scene = estimate_optics(with_colour_and_noise(scene, [burst.only([scene.reference])]), [], finds_transfer=True)
+    problem = Problem(scene, grid, burst.in_basis(scene.colour.basis))
     fit = method.solve(replace(problem, assembled=problem.data_term()))
     return Job(scene, method, dtype, [fit]) if is_noise(fit, scene.noise.sigma) else None
 
@@ -55,8 +58,9 @@ def stated_scene(request: Request) -> Scene:
 
 def with_frames(stated: Scene, request: Request) -> Scene:
     """A stated scene for other frames, of which only the reference's range and colours are measured."""
+    return estimate_optics(with_colour_and_noise(_with_range(stated, request)), [], finds_transfer=True)
+
+
+def _with_range(stated: Scene, request: Request) -> Scene:
     sensor = read_overview(request, stated.used[[stated.reference]])[0]
-    scene = with_colour_and_noise(
-        replace(stated, request=request, sensor=sensor, colour=Colour.plain(request.channels))
-    )
-    return estimate_optics(scene, [], finds_transfer=True)
+    return replace(stated, request=request, sensor=sensor, colour=Colour.plain(request.channels))

@@ -7,6 +7,7 @@ from scipy import ndimage
 import fastsr
 from bench.scenes import text
 from fastsr.estimate.motion.strain import frame_weights
+from fastsr.pipeline import estimation
 from tests.pictures import gain, noisy, photograph, texture
 
 
@@ -66,3 +67,13 @@ def test_frames_count_by_their_strain_unless_a_codec_made_them_uneven():
     assert weights[4] > 4 * weights[0]
     assert np.ptp(frame_weights(turbulence, 4, even)) < 0.4
     assert np.ptp(frame_weights(drift, 4, even + 0.15 * (times % 2))) < 0.2
+
+
+def test_plain_local_motion_needs_no_pilots_without_flow(monkeypatch):
+    frames = fastsr.simulate(photograph(320), 2, 6, noise=2, turbulence=0.8, margin=16).frames
+    models, solve = [], estimation.solve_pilot
+    monkeypatch.setattr(
+        estimation, "solve_pilot", lambda scene, window: models.append(scene.motion.model) or solve(scene, window)
+    )
+    assert fastsr.register(frames).ndim == 4
+    assert set(models) == {"flow"}

@@ -32,11 +32,12 @@ def _misfits(level: Level, maps: ndarray) -> ndarray:
     seen = warped(np.where(level.weights > 0, level.values, np.nan), to_level, level.shape).reshape(len(maps), -1)
     known = np.isfinite(seen)
     values = np.where(known, seen, 0)
-    powers = np.array([known, values, values * values], float)
-    witnesses = powers[:, :: -(-len(seen) // _WITNESSES)]
-    # Over the pixels that both of a pair show, sums[p, q] is that of the frame's p-th power times the witness's q-th.
-    sums = powers[:, None] @ witnesses.swapaxes(1, 2)
-    means = sums / (sums[0, 0] + 1e-9)
+    ones, step = known.astype(np.float32), -(-len(seen) // _WITNESSES)
+    values -= values.sum(1, keepdims=True) / np.maximum(ones.sum(1, keepdims=True), 1) * ones  # or float32 would not do
+    powers = np.concatenate([ones, values, values * values])
+    # Over the pixels that both of a pair show, means[p, q] is of a witness's p-th power times a frame's q-th.
+    sums = (powers.reshape(3, len(seen), -1)[:, ::step] @ powers.T).reshape(3, -1, 3, len(seen)).astype(float)
+    means = sums.swapaxes(1, 2) / (sums[0, :, 0] + 1e-9)
     variances = (means[2, 0] - means[1, 0] ** 2) * (means[0, 2] - means[0, 1] ** 2)
-    pairs = nanmedian(1 - (means[1, 1] - means[1, 0] * means[0, 1]).T ** 2 / (np.abs(variances.T) + 1e-30))
+    pairs = nanmedian(1 - (means[1, 1] - means[1, 0] * means[0, 1]) ** 2 / (np.abs(variances) + 1e-30))
     return np.maximum(pairs - quantile(pairs) / 2, 0)
