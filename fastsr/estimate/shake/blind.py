@@ -34,8 +34,7 @@ def with_blind_paths(scene: Scene, share: float) -> Scene:
     """Also with the shifts, the transfer curve and the noise that go with them. Unchanged if all paths are deltas."""
     request, scale, regions = scene.request, scene.request.grid.scale, regions_of(scene)
     windows = [*mapped(partial(_registered, scene), blind_windows(regions, request.grid.zoom <= 1), True)]
-    values, known = (np.stack(each, 1) for each in zip(*windows, strict=True))
-    fit, paths = _shared_paths(values, known, scene.reference, max(min(values.shape[2:]) // 5, _RADIUS))
+    fit, paths = _shared_paths(windows, scene.reference, max(min(windows[0][0].shape[1:]) // 5, _RADIUS))
     if shrunk(paths, (1, 1), share).max((2, 3)).min() == 1:
         return scene
     paths = shrunk(fit.refined(_enlarged(paths, scale).repeat(len(windows), 1), scale, _LAST_ROUNDS), scale, share)
@@ -51,20 +50,19 @@ def with_blind_paths(scene: Scene, share: float) -> Scene:
         scene,
         blur=blur,
         motion=motion,
-        transfer=shake_transfer(scene, values, known),
+        transfer=shake_transfer(scene, windows),
         noise=replace(scene.noise, sigma=sigma),
     )
 
 
-def _shared_paths(values: ndarray, known: ndarray, reference: int, radius: int) -> tuple[Deconvolution, ndarray]:
+def _shared_paths(windows: list[tuple[ndarray, ndarray]], reference: int, radius: int) -> tuple[Deconvolution, ndarray]:
     """One path for all of a frame's windows, and the fit that found it."""
     if radius < 2 * _RADIUS:
-        fit = Deconvolution(values, known, reference, np.zeros((len(values), 2)))
-        return fit, fit.refined(deltas(len(values), radius)[:, None], (1, 1), _FIRST_ROUNDS, fit.accumulation)
-    halved = averaged(values.reshape(-1, *values.shape[2:]), known.reshape(-1, *values.shape[2:]), BELL, 2)
-    coarse_values, coarse_known = (each.reshape(*values.shape[:2], *each.shape[1:]) for each in halved)
-    coarse, paths = _shared_paths(coarse_values, coarse_known, reference, -(-radius // 2))
-    fit = Deconvolution(values, known, reference, 2 * coarse.shifts)
+        start = deltas(len(windows[0][0]), radius)[:, None]
+        fit = Deconvolution(windows, reference, np.zeros((len(start), 2)))
+        return fit, fit.refined(start, (1, 1), _FIRST_ROUNDS, afresh=True)
+    coarse, paths = _shared_paths([averaged(*each, BELL, 2) for each in windows], reference, -(-radius // 2))
+    fit = Deconvolution(windows, reference, 2 * coarse.shifts)
     return fit, fit.refined(_enlarged(paths, (2, 2)), (1, 1), _LEVEL_ROUNDS)
 
 

@@ -9,6 +9,9 @@ damped at high frequencies, which favours thin kernels: different paths have no 
 turn one image into every frame are the true ones, even if no frame is sharp.
 """
 
+from collections.abc import Sequence
+from functools import lru_cache, partial
+
 import numpy as np
 from numpy import ndarray
 from scipy import fft
@@ -18,7 +21,9 @@ from fastsr.estimate.shake.kernel_fit import least_kernels, off_centre, pooled
 from fastsr.estimate.shake.paths import is_long, pruned
 from fastsr.model.convolution import gaussian_taps, smooth
 from fastsr.model.filters import TENT, averaged
+from fastsr.model.geometry import Shape
 from fastsr.optim.circulant import slope_power
+from fastsr.threads import mapped
 
 _MOMENTUM = np.float32(0.5)
 _DAMPING = 0.004  # of the image's squared slopes, for each frame
@@ -26,94 +31,128 @@ _SMOOTHNESS = 0.1  # the weight of a kernel's squared slopes at scale 1, against
 _OUTLIER = 30  # times the mean misfit
 _POWER = 11  # of burst accumulation
 
+Scale = tuple[float, float]  # taps per pixel
+
 
 class Deconvolution:
-    """Of (N, M, h, w) windows, less their local means. Frame n's kernels lie `shifts[n]` pixels off their middle."""
+    """Of M windows of (N, h, w) values and where they are known. Frame n's kernels lie `shifts[n]` off centre."""
 
-    def __init__(self, values: ndarray, known: ndarray, reference: int, shifts: ndarray) -> None:
-        self.shape, self.reference, self.shifts = (values.shape[2], values.shape[3]), reference, shifts
-        means, shares = averaged(values.reshape(-1, *self.shape), known.reshape(-1, *self.shape), TENT)
-        # The transform wraps around, so the edges fade out.
-        down, across = (np.interp(np.linspace(0, 20, size), (0, 1, 19, 20), (0, 1, 1, 0)) for size in self.shape)
-        self.known = (shares.reshape(values.shape) > 0.99) * np.outer(down, across).astype(np.float32)
-        self.details = values - means.reshape(values.shape)
-        self.residuals = self.details * self.known
-        self.spectra = fft.rfft2(self.residuals)
-        self.frequencies, self.roughness = (
-            (fft.fftfreq(self.shape[0]), fft.rfftfreq(self.shape[1])),
-            slope_power(self.shape),
-        )
-        self.accumulation = burst_accumulation(self.spectra)
-        self.signal, self.noise = self._power(self.accumulation), self._power(self.spectra - self.accumulation)
+    def __init__(self, windows: Sequence[tuple[ndarray, ndarray]], reference: int, shifts: ndarray) -> None:
+        self.reference, self.shifts, self.lattice = reference, shifts, _Lattice(windows[0][0].shape[1:])
+        self.windows = [*mapped(lambda each: _Window(self.lattice, *each), windows, True)]
 
-    def refined(
-        self, kernels: ndarray, scale: tuple[float, float], rounds: int, image: ndarray | None = None
-    ) -> ndarray:
-        """(N, 1 or M, k, k) kernels, with `scale` taps per pixel. The first round fits them to `image`, if given."""
-        radius, previous, variance = kernels.shape[-1] // 2, kernels, np.zeros((), np.float32)
-        lags = self._waves(2 * radius, scale, np.zeros(2))
-        smoothness = _SMOOTHNESS / (scale[0] * scale[1]) * (lags[0] @ self.roughness @ lags[1].T).real
+    def refined(self, kernels: ndarray, scale: Scale, rounds: int, afresh: bool = False) -> ndarray:
+        """(N, 1 or M, k, k) kernels. If `afresh`, the first round fits them to the burst accumulation."""
+        previous, lattice = kernels, self.lattice
+        smoothness = _SMOOTHNESS / (scale[0] * scale[1]) * lattice.lags(lattice.roughness, kernels.shape[-1], scale)
         for n in range(rounds):
-            if n or image is None:
-                responses = self._responses(kernels + _MOMENTUM * (kernels - previous) if n > 1 else kernels, scale)
-                image, variance = self._solved(responses)
-                if n % 3 == 1:
-                    self._fill_in(responses * image)
+            ahead = kernels + _MOMENTUM * (kernels - previous) if n > 1 else kernels
             common, own = off_centre(kernels, self.reference)
-            self.shifts = self.shifts + own / scale
-            down, across = self._waves(radius, scale, self.shifts[:, None] + common / scale)
-            weights = np.exp(-self.roughness / 2) / self.noise  # aliasing is not quite noise
-            weights[..., 1:] *= 2  # the half spectrum stands for the whole
-            power, products = (_squared(image) + variance) * weights, self.spectra * (image.conj() * weights)
+            work = partial(
+                self._terms,
+                ahead if n or not afresh else None,
+                kernels.shape[-1],
+                scale,
+                (own + common[:, None]) / scale,
+                n % 3 == 1,
+            )
+            gram, rhs = (np.stack(each, -3) for each in zip(*mapped(work, range(len(self.windows)), True), strict=True))
             if kernels.shape[1] == 1:
-                power, products = power.sum(0, keepdims=True), products.sum(1, keepdims=True)
-            gram, rhs = (lags[0] @ power @ lags[1].T).real, (down @ products @ across.swapaxes(2, 3)).real
-            previous, kernels = (
+                gram, rhs = gram.sum(0, keepdims=True), rhs.sum(1, keepdims=True)
+            gram = pooled(gram[None]) + is_long(kernels, scale)[:, None, None, None] * smoothness
+            previous, kernels, self.shifts = (
                 kernels,
-                least_kernels(
-                    pooled(gram[None]) + is_long(kernels, scale)[:, None, None, None] * smoothness, pooled(rhs), kernels
-                ),
+                least_kernels(gram, pooled(rhs), kernels),
+                self.shifts + own / scale,
             )
         return pruned(kernels, scale)
 
     def quiet_misfit(self) -> float:
         """The rms residual of the details, where it is low."""
-        powers = _local_power(self.residuals)[..., ::4, ::4][self.known[..., ::4, ::4] == 1]
+        powers = np.concatenate([window.misfits for window in self.windows])
         return quantile(powers, 0.3) ** 0.5 if powers.size else 0.0
 
-    def _responses(self, kernels: ndarray, scale: tuple[float, float]) -> ndarray:
-        down, across = self._waves(kernels.shape[-1] // 2, scale, self.shifts[:, None])
-        return down.conj().swapaxes(2, 3) @ (kernels @ across.conj())
+    def _terms(
+        self, kernels: ndarray | None, size: int, scale: Scale, moves: ndarray, fills_in: bool, m: int
+    ) -> tuple[ndarray, ndarray]:
+        """Window m's E step, and the quadratic of its M step, for kernels centred by (1 or M, N, 2) `moves`."""
+        window, lattice = self.windows[m], self.lattice
+        if kernels is None:
+            image, power = window.accumulation, _squared(window.accumulation)
+        else:
+            down, across = lattice.waves(size, scale, -self.shifts, -1)
+            image, power = window.expected(down.swapaxes(1, 2) @ (kernels[:, m % len(moves)] @ across), fills_in)
+        weights, (down, across) = (
+            lattice.weights / window.noise,
+            lattice.waves(size, scale, self.shifts + moves[m % len(moves)]),
+        )
+        products = down @ (window.spectra * (image.conj() * weights)) @ across.swapaxes(1, 2)
+        return lattice.lags(power * weights, size, scale), products.real
 
-    def _solved(self, responses: ndarray) -> tuple[ndarray, ndarray]:
-        """X and V."""
-        precision = _squared(responses).sum(0) + self.noise / self.signal + _DAMPING * len(responses) * self.roughness
-        return (responses.conj() * self.spectra).sum(0) / precision, self.noise / precision
 
-    def _waves(self, radius: int, scale: tuple[float, float], shifts: ndarray) -> list[ndarray]:
-        """Per axis, the Fourier matrices from the frequencies to the taps, for (..., 2) `shifts`."""
-        taps, waves = np.arange(-radius, radius + 1)[:, None], []
-        for axis, frequencies in enumerate(self.frequencies):
-            own, moved = (
-                np.exp(2j * np.pi * each * frequencies) for each in (taps / scale[axis], shifts[..., axis, None, None])
-            )
-            waves.append(own.astype(np.complex64) * moved.astype(np.complex64))
-        return waves
+class _Lattice:
+    """The frequencies of a window's half spectrum."""
+
+    def __init__(self, shape: Shape) -> None:
+        self.shape, self.roughness = shape, slope_power(shape)
+        self.weights = np.exp(-self.roughness / 2)  # aliasing is not quite noise
+        self.weights[:, 1:] *= 2  # the half spectrum stands for the whole
+        self._rings = (np.sqrt(self.roughness) * min(shape) / 12).astype(int)
+        self._counts = np.bincount(self._rings.ravel()).clip(1)
+
+    def waves(self, size: int, scale: Scale, shifts: ndarray, sign: int = 1) -> list[ndarray]:
+        """Per axis, the (N, taps, frequencies) Fourier matrices, for taps that are moved by (N, 2) `shifts`."""
+        return [
+            _waves(size, sign * scale[axis], self.shape[axis], axis)
+            * _turned(shifts[:, axis, None, None], self.shape[axis], axis)
+            for axis in (0, 1)
+        ]
+
+    def lags(self, power: ndarray, size: int, scale: Scale) -> ndarray:
+        """The autocorrelation, at the distances between two taps."""
+        down, across = (_waves(2 * size - 1, scale[axis], self.shape[axis], axis) for axis in (0, 1))
+        return (down @ power @ across.T).real
+
+    def power(self, spectra: ndarray) -> ndarray:
+        """A mean over the first axis, and over each ring of frequencies."""
+        means = np.bincount(self._rings.ravel(), _squared(spectra).mean(0).ravel()) / self._counts
+        return (means + 1e-4 * means.max() + 1e-12).astype(np.float32)[self._rings]
+
+
+class _Window:
+    """Y, R and S of frames less their local means."""
+
+    def __init__(self, lattice: _Lattice, values: ndarray, known: ndarray) -> None:
+        means, shares = averaged(values, known, TENT)
+        # The transform wraps around, so the edges fade out.
+        down, across = (np.interp(np.linspace(0, 20, size), (0, 1, 19, 20), (0, 1, 1, 0)) for size in lattice.shape)
+        self.known = (shares > 0.99) * np.outer(down, across).astype(np.float32)
+        self.lattice, self.details, self.misfits = lattice, values - means, np.empty(0)
+        self.spectra = fft.rfft2(self.details * self.known)
+        self.accumulation = burst_accumulation(self.spectra)
+        self.signal, self.noise = (
+            lattice.power(self.accumulation[None]),
+            lattice.power(self.spectra - self.accumulation),
+        )
+
+    def expected(self, responses: ndarray, fills_in: bool) -> tuple[ndarray, ndarray]:
+        """X, and |X|² + V."""
+        prior = self.noise / self.signal + _DAMPING * len(responses) * self.lattice.roughness
+        precision = _squared(responses).sum(0) + prior
+        image = (responses.conj() * self.spectra).sum(0) / precision
+        power = _squared(image) + self.noise / precision
+        if fills_in:
+            self._fill_in(responses * image)
+        return image, power
 
     def _fill_in(self, predicted: ndarray) -> None:
         """What is missing or moves is replaced by its prediction, and so has no effect."""
-        self.residuals = (self.details - fft.irfft2(predicted, self.shape)) * self.known
-        misfit = _local_power(self.residuals)
+        residuals = (self.details - fft.irfft2(predicted, self.lattice.shape)) * self.known
+        misfit = smooth(residuals**2, gaussian_taps(1.2))
+        self.misfits = misfit[:, ::4, ::4][self.known[:, ::4, ::4] == 1]
         typical = float(np.vdot(misfit, self.known) / (self.known.sum() + 1e-9)) + 1e-20
-        spectra = fft.rfft2(self.residuals / (1 + (misfit / np.float32(_OUTLIER * typical)) ** 2))
-        self.spectra, self.noise = predicted + spectra, self._power(spectra)
-
-    def _power(self, spectra: ndarray) -> ndarray:
-        """Of each window: a mean over the frames, if any, and over each ring of frequencies."""
-        rings = (np.sqrt(self.roughness) * min(self.shape) / 12).astype(int)
-        squares = _squared(spectra).reshape(-1, spectra.shape[-3], rings.size).mean(0)
-        means = np.array([np.bincount(rings.ravel(), each) for each in squares]) / np.bincount(rings.ravel()).clip(1)
-        return (means + 1e-4 * means.max() + 1e-12).astype(np.float32)[:, rings]
+        spectra = fft.rfft2(residuals / (1 + (misfit / np.float32(_OUTLIER * typical)) ** 2))
+        self.spectra, self.noise = predicted + spectra, self.lattice.power(spectra)
 
 
 def burst_accumulation(spectra: ndarray) -> ndarray:
@@ -124,8 +163,14 @@ def burst_accumulation(spectra: ndarray) -> ndarray:
 
 
 def _squared(spectra: ndarray) -> ndarray:
-    return spectra.real**2 + spectra.imag**2
+    return np.square(np.abs(spectra))
 
 
-def _local_power(values: ndarray) -> ndarray:
-    return smooth(values**2, gaussian_taps(1.2))
+@lru_cache(8)
+def _waves(size: int, scale: float, side: int, axis: int) -> ndarray:
+    return _turned((np.arange(size)[:, None] - size // 2) / scale, side, axis)
+
+
+def _turned(places: ndarray, side: int, axis: int) -> ndarray:
+    """The phase of each of an axis's frequencies at (..., 1) `places`."""
+    return np.exp(2j * np.pi * places * (fft.rfftfreq if axis else fft.fftfreq)(side)).astype(np.complex64)

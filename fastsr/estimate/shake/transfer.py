@@ -17,22 +17,26 @@ from fastsr.scene.scene import Scene
 _HALVINGS = 4
 
 
-def shake_transfer(scene: Scene, values: ndarray, known: ndarray) -> Transfer | None:
-    """From (N, M, h, w) registered windows of luma. None if the blur is to be undone in the stored values."""
+def shake_transfer(scene: Scene, windows: list[tuple[ndarray, ndarray]]) -> Transfer | None:
+    """From registered (N, h, w) luma and where it is known. None if the blur is to be undone in the stored values."""
     asked, srgb = scene.request.transfer, srgb_range(scene)
     if asked != "auto" or srgb is None:
         return srgb if asked == "srgb" else None
-    return srgb if _keeps_linear_means(srgb.zero + srgb.unit / luma_gain(scene) * values, known) else None
+    unit = np.float32(srgb.unit / luma_gain(scene))
+    means = [_local_means(np.float32(srgb.zero) + unit * values, known) for values, known in windows]
+    return srgb if _keeps_linear_means(*np.concatenate(means, -1).astype(float)) else None
 
 
-def _keeps_linear_means(stored: ndarray, known: ndarray) -> bool:
-    means = np.concatenate([stored, to_linear(stored)]).reshape(-1, *stored.shape[2:])
-    shares = np.concatenate([known, known]).reshape(means.shape)
+def _local_means(stored: ndarray, known: ndarray) -> ndarray:
+    """(2, N, places): of the stored values and of the light, where all frames have them."""
+    means = np.concatenate([stored, to_linear(stored)])
     for _ in range(_HALVINGS):
-        means, shares = averaged(means, shares, BELL, 2)
-    whole = (shares.reshape(2 * len(stored), -1) > 0.9).all(0)
-    plain, light = means.reshape(2, len(stored), -1)[..., whole].astype(float)
-    if whole.sum() < 3:
+        means, known = averaged(means, known, BELL, 2)
+    return means.reshape(2, *known.shape)[..., (known > 0.9).all(0)]
+
+
+def _keeps_linear_means(plain: ndarray, light: ndarray) -> bool:
+    if plain.shape[1] < 3:
         return False
     # Neither the scene nor a frame's exposure is evidence.
     exposure = np.linalg.qr(np.vander(plain.mean(0), 2))[0]
