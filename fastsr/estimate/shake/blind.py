@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 from numpy import ndarray
 
-from fastsr.estimate.motion.alignment import at_rest
+from fastsr.estimate.motion.alignment import against_frame, at_rest, refined
 from fastsr.estimate.motion.flow import luma_level
-from fastsr.estimate.motion.registration import composed
+from fastsr.estimate.motion.registration import composed, fitted_model, luma_gain
 from fastsr.estimate.optics.camera import camera_psf
 from fastsr.estimate.optics.lens import TYPICAL_OPTICS
 from fastsr.estimate.shake.deconvolution import Deconvolution
@@ -18,7 +18,7 @@ from fastsr.estimate.shake.regions import blind_windows, regions_of
 from fastsr.estimate.shake.transfer import shake_transfer
 from fastsr.model.blur import Blur
 from fastsr.model.filters import BELL, averaged
-from fastsr.model.geometry import Grid, shifting
+from fastsr.model.geometry import Grid, project, shifting
 from fastsr.model.shake import ShakenSampler, deltas, resized
 from fastsr.scene.scene import Scene
 from fastsr.threads import mapped
@@ -26,6 +26,7 @@ from fastsr_kernels.precision import UNJUDGED
 
 _RADIUS = 10  # taps, at least; and on the coarsest level, under twice that
 _FIRST_ROUNDS, _LEVEL_ROUNDS, _LAST_ROUNDS = 6, 3, 8
+_COARSEST, _COARSE_ERROR = 16, 0.15  # pixels on a side, and how far a fit on those may err
 _BULK = 0.9  # of a kernel's mass
 _NOISE_GAIN = 0.25  # of white noise, what is left in the quieter details of a registered frame
 
@@ -33,10 +34,12 @@ _NOISE_GAIN = 0.25  # of white noise, what is left in the quieter details of a r
 def with_blind_paths(scene: Scene, share: float) -> Scene:
     """Also with the shifts, the transfer curve and the noise that go with them. Unchanged if all paths are deltas."""
     request, scale, regions = scene.request, scene.request.grid.scale, regions_of(scene)
-    windows = [*mapped(partial(_registered, scene), blind_windows(regions, request.grid.zoom <= 1), True)]
+    views, given = blind_windows(regions, request.grid.zoom <= 1), scene
+    scene = _coarsely_registered(scene, views) if len(views) > 1 else scene
+    windows = [*mapped(partial(_registered, scene), views, True)]
     fit, paths = _shared_paths(windows, scene.reference, max(min(windows[0][0].shape[1:]) // 5, _RADIUS))
     if shrunk(paths, (1, 1), share).max((2, 3)).min() == 1:
-        return scene
+        return given
     paths = shrunk(fit.refined(_enlarged(paths, scale).repeat(len(windows), 1), scale, _LAST_ROUNDS), scale, share)
 
     camera = request.psfs[0] if request.psfs else camera_psf(TYPICAL_OPTICS, scale)
@@ -53,6 +56,21 @@ def with_blind_paths(scene: Scene, share: float) -> Scene:
         transfer=shake_transfer(scene, windows),
         noise=replace(scene.noise, sigma=sigma),
     )
+
+
+def _coarsely_registered(scene: Scene, views: list[Grid]) -> Scene:
+    """A long smear misleads the fit of a large view's motion and exposure on small windows, but keeps coarse means."""
+    levels = [*mapped(lambda view: luma_level(scene.read(view)).pyramid(_COARSEST)[-1], views, True)]
+    comparisons, grid, old = (
+        [against_frame(each, scene.reference) for each in levels],
+        scene.request.grid,
+        scene.motion.maps,
+    )
+    alignment = refined(comparisons, at_rest(old), grid, fitted_model(scene), rounds=4).anchored(scene.reference)
+    moves = np.abs(project(alignment.maps, grid.corners) - project(old, grid.corners)).max((1, 2))
+    maps = np.where(moves[:, None, None] > _COARSE_ERROR * levels[0].pixel, alignment.maps, old)
+    motion, photometry = composed(scene, replace(alignment, maps=maps), luma_gain(scene))
+    return replace(scene, motion=motion, photometry=photometry)
 
 
 def _shared_paths(windows: list[tuple[ndarray, ndarray]], reference: int, radius: int) -> tuple[Deconvolution, ndarray]:
