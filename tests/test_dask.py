@@ -13,7 +13,8 @@ import fastsr
 from fastsr.io import open_frames, sinks
 from fastsr.pipeline.tiles import cluster, tiling
 from fastsr.pipeline.tiles.job import Job
-from tests.bursts import burst
+from tests.bursts import burst, photograph
+from tests.pictures import psnr
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +46,16 @@ def test_the_cluster_gives_the_local_result(client, frames, local):
     result = fastsr.super_resolve(frames, dtype="float32", client=client)
     np.testing.assert_array_equal(result.image, local.image)
     np.testing.assert_array_equal(result.weights, local.weights)
+
+
+def test_kernels_by_region_reach_the_cluster_and_leave_no_seam(client, monkeypatch):
+    made = fastsr.simulate(photograph()[:170, :340, 1], 1, 4, shake=10, noise=2, margin=10)
+    monkeypatch.setattr(tiling, "SIDE", 416)
+    whole = fastsr.super_resolve(made.frames, 1)
+    monkeypatch.setattr(tiling, "SIDE", 160)
+    tiled = fastsr.super_resolve(made.frames, 1, client=client)
+    assert tiled.scene.blur.is_regional
+    assert psnr(tiled.image, made.truth) > psnr(whole.image, made.truth) - 0.2
 
 
 @pytest.mark.parametrize("kind", ["file", "memmaps", "zarr", "dask", "persisted"])

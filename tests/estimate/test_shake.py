@@ -1,6 +1,7 @@
 """Shake is noticed, measured and undone; and what only resembles it is left alone."""
 
 import io
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -9,11 +10,15 @@ from PIL import Image
 from scipy import ndimage, optimize, signal
 
 import fastsr
+from fastsr.estimate.shake.blind import with_blind_paths
 from fastsr.estimate.shake.kernel_fit import centres_of_mass, least_kernels
+from fastsr.io import open_frames
 from fastsr.model.blur import Blur
 from fastsr.model.geometry import Grid, Warp, shifting
 from fastsr.model.operator import Operator
 from fastsr.model.shake import resized
+from fastsr.pipeline.estimation import first_estimates
+from fastsr.scene.request import Request
 from tests.bursts import burst, photograph
 from tests.pictures import gain, noisy, psnr
 
@@ -120,14 +125,31 @@ def test_paths_may_change_across_the_view():
     assert gain(result.image, left) > 8
 
 
+def test_a_misled_first_registration_is_mended():
+    made = fastsr.simulate(photograph()[:170, :340, 1], 1, 5, shake=20, noise=2, margin=10)
+    scene = first_estimates(Request.checked(open_frames(made.frames), 1))[0]
+    wrong = np.linspace(0.9, 1.1, 5)
+    maps = scene.motion.maps * np.array([[[1, 1, 1], [1, 1 + 0.2 * (each - 1), 1], [1, 1, 1]] for each in wrong])
+    photometry = replace(scene.photometry, gains=wrong)
+    found = with_blind_paths(replace(scene, motion=replace(scene.motion, maps=maps), photometry=photometry), 1)
+    np.testing.assert_allclose(found.photometry.gains, 1, atol=0.03)
+    np.testing.assert_allclose(found.motion.maps[:, 1, 1], 1, atol=0.006)
+
+
 def test_shake_in_a_dim_scene_does_not_pass_for_noise():
     made = shaky(1, 8, 256, shake=20, noise=30)
     assert likeness(fastsr.super_resolve(made.frames, 1).kernels, made.kernels).mean() > 0.7
 
 
+def test_em_undoes_long_paths():
+    made = shaky(1, 6, 168, shake=30)
+    assert gain(fastsr.super_resolve(made.frames, 1, method="em").image, made) > 9
+
+
 @pytest.mark.parametrize("srgb", [False, True])
-def test_shaken_frames_show_their_transfer_curve(srgb):
-    made = shaky(1, 6, 200, shake=10, srgb=srgb)
+@pytest.mark.parametrize("shake", [10, 30])
+def test_shaken_frames_show_their_transfer_curve(shake, srgb):
+    made = fastsr.simulate(photograph()[:200, :200, 1], 1, 6, shake=shake, noise=2, srgb=srgb, margin=16)
     assert bool(fastsr.super_resolve(made.frames, 1).scene.transfer) == srgb
 
 

@@ -53,7 +53,7 @@ def with_blind_paths(scene: Scene, share: float) -> Scene:
         scene,
         blur=blur,
         motion=motion,
-        transfer=shake_transfer(scene, windows),
+        transfer=shake_transfer(scene, windows, paths, fit.shifts),
         noise=replace(scene.noise, sigma=sigma),
     )
 

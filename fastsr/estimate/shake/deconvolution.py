@@ -38,7 +38,7 @@ class Deconvolution:
     """Of M windows of (N, h, w) values and where they are known. Frame n's kernels lie `shifts[n]` off centre."""
 
     def __init__(self, windows: Sequence[tuple[ndarray, ndarray]], reference: int, shifts: ndarray) -> None:
-        self.reference, self.shifts, self.lattice = reference, shifts, _Lattice(windows[0][0].shape[1:])
+        self.reference, self.shifts, self.lattice = reference, shifts, Lattice(windows[0][0].shape[1:])
         self.windows = [*mapped(lambda each: _Window(self.lattice, *each), windows, True)]
 
     def refined(self, kernels: ndarray, scale: Scale, rounds: int, afresh: bool = False) -> ndarray:
@@ -80,8 +80,7 @@ class Deconvolution:
         if kernels is None:
             image, power = window.accumulation, _squared(window.accumulation)
         else:
-            down, across = lattice.waves(size, scale, -self.shifts, -1)
-            image, power = window.expected(down.swapaxes(1, 2) @ (kernels[:, m % len(moves)] @ across), fills_in)
+            image, power = window.expected(lattice.responses(kernels[:, m % len(moves)], scale, self.shifts), fills_in)
         weights, (down, across) = (
             lattice.weights / window.noise,
             lattice.waves(size, scale, self.shifts + moves[m % len(moves)]),
@@ -90,7 +89,7 @@ class Deconvolution:
         return lattice.lags(power * weights, size, scale), products.real
 
 
-class _Lattice:
+class Lattice:
     """The frequencies of a window's half spectrum."""
 
     def __init__(self, shape: Shape) -> None:
@@ -100,13 +99,18 @@ class _Lattice:
         self._rings = (np.sqrt(self.roughness) * min(shape) / 12).astype(int)
         self._counts = np.bincount(self._rings.ravel()).clip(1)
 
-    def waves(self, size: int, scale: Scale, shifts: ndarray, sign: int = 1) -> list[ndarray]:
+    def waves(self, size: int, scale: Scale, shifts: ndarray) -> list[ndarray]:
         """Per axis, the (N, taps, frequencies) Fourier matrices, for taps that are moved by (N, 2) `shifts`."""
         return [
-            _waves(size, sign * scale[axis], self.shape[axis], axis)
+            _waves(size, scale[axis], self.shape[axis], axis)
             * _turned(shifts[:, axis, None, None], self.shape[axis], axis)
             for axis in (0, 1)
         ]
+
+    def responses(self, kernels: ndarray, scale: Scale, shifts: ndarray) -> ndarray:
+        """The spectra of (N, k, k) kernels."""
+        down, across = self.waves(kernels.shape[-1], scale, shifts)
+        return down.conj().swapaxes(1, 2) @ (kernels @ across.conj())
 
     def lags(self, power: ndarray, size: int, scale: Scale) -> ndarray:
         """The autocorrelation, at the distances between two taps."""
@@ -122,7 +126,7 @@ class _Lattice:
 class _Window:
     """Y, R and S of frames less their local means."""
 
-    def __init__(self, lattice: _Lattice, values: ndarray, known: ndarray) -> None:
+    def __init__(self, lattice: Lattice, values: ndarray, known: ndarray) -> None:
         means, shares = averaged(values, known, TENT)
         # The transform wraps around, so the edges fade out.
         down, across = (np.interp(np.linspace(0, 20, size), (0, 1, 19, 20), (0, 1, 1, 0)) for size in lattice.shape)

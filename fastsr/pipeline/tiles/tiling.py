@@ -84,7 +84,9 @@ class Tiling:
 def halo_for(scene: Scene) -> int:
     """In output pixels. The wider the blur, the farther a cut edge is felt; and a flow or a shake carries it too."""
     least = 12 if scene.motion.flow or scene.blur.varies else max(7.5 * scene.blur.width, 6)
-    most = scene.blur.margin if scene.blur.shaken.any() else 96  # a path is thin, and is felt about as far as it reaches
+    most = (
+        scene.blur.margin if scene.blur.shaken.any() else 96
+    )  # a path is thin, and is felt about as far as it reaches
     return round(max(min(3.75 * scene.blur.width**2, most), min(least, 96)))
 
 
