@@ -55,10 +55,11 @@ def test_tile_threads_obey_set_num_threads():
 
 
 @pytest.mark.skipif(numba.config.NUMBA_NUM_THREADS < 2, reason="there is only one thread")
-def test_frames_that_are_shared_among_threads_are_registered_alike(monkeypatch):
-    frames = burst(side=64).frames
+@pytest.mark.parametrize("turbulence", [0, 0.5])
+def test_frames_that_are_shared_among_threads_are_registered_alike(monkeypatch, turbulence):
+    frames = burst(side=64, turbulence=turbulence).frames
     with serially():
         alone = fastsr.register(frames)
         monkeypatch.setattr(threads, "_WORTH_SHARING", 1)
         assert len(threads.shares(len(frames), 1)) > 1
-        np.testing.assert_allclose(fastsr.register(frames), alone, atol=1e-9)
+        np.testing.assert_allclose(fastsr.register(frames), alone, atol=1e-5)

@@ -35,6 +35,9 @@ class Flow:
         if self.grid.scale != (1, 1):
             return resample(self.values, self.grid.matrix @ shifting(origins), shape)
         starts = origins - np.array(self.grid.origin, int)
+        if starts.min() >= 0 and (starts + shape <= self.grid.shape).all():
+            pairs = zip(self.values, starts.tolist(), strict=True)
+            return np.array([flow[:, i : i + shape[0], j : j + shape[1]] for flow, (i, j) in pairs])
         rows, cols = (np.clip(starts[:, [a]] + np.arange(shape[a]), 0, self.grid.shape[a] - 1) for a in (0, 1))
         return np.array([flow.take(r, 1).take(c, 2) for flow, r, c in zip(self.values, rows, cols, strict=True)])
 

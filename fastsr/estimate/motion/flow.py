@@ -20,6 +20,7 @@ from fastsr.model.geometry import Grid, Warp, shifting, zooming
 from fastsr.model.motion import Flow, Motion
 from fastsr.model.operator import Operator
 from fastsr.scene.scene import Scene
+from fastsr.threads import mapped, shares
 from fastsr_kernels.align import DD, DE, EE, ONE, RE, RR, D, E, R
 from fastsr_kernels.flow import improve_flow
 
@@ -133,7 +134,9 @@ def _descend(levels: list[Level], reference: int, alignment: Alignment, flow: nd
         if flow.shape[2:] != level.shape:
             flow = resample(2 * flow, zooming(0.5, 0.5), level.shape)
         warps = _FINEST_WARPS if level is levels[0] else _WARPS
-        _improve(against_frame(level, reference), alignment, _AGAINST_FRAME, noise, warps, flow)
+        whole, parts = against_frame(level, reference), shares(len(flow), level.values[0].size)
+        pieces = [(whole[some], alignment[some], _AGAINST_FRAME, noise, warps, flow[some]) for some in parts]
+        list(mapped(lambda piece: _improve(*piece), pieces))
         flow[reference] = 0
     return _shrunk(flow, _AGAINST_FRAME.uncertainty)
 
