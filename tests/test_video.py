@@ -61,7 +61,22 @@ def test_it_is_as_good_as_a_still_of_each_frame_from_few_solves(scene, keywords,
     ours, theirs = (scores(make(frames, psf=PSF, **keywords), truths) for make in (video, stills))
     assert ours.mean() > theirs.mean() - 0.5
     assert (ours > theirs - 1.5).all()
-    assert [key.position for key in keys] == [0, 6, 12, 14]
+    assert [key.position for key in keys] == [6, 0, 12, 14]
+
+
+def test_every_frame_of_a_swaying_scene_is_fitted_to_its_own_pixels():
+    rng, times = np.random.default_rng(0), np.arange(13)[:, None, None, None]
+    a, b = ndimage.gaussian_filter(rng.normal(0, 25, (2, 2, 128, 128)), 8, axes=(2, 3))
+    places = np.indices((128, 128)) + 0.4 * times + 2 * a * np.sin(0.5 * times) + 2 * b * np.cos(0.7 * times)
+    truths = np.array([ndimage.map_coordinates(film()[1][0], each, mode="mirror") for each in places])
+
+    def recorded(images):
+        return ndimage.gaussian_filter(images, 0.6, axes=(1, 2)).reshape(13, 64, 2, 64, 2).mean((2, 4))
+
+    frames = rng.normal(recorded(truths), 0.5)
+    images = video(frames, psf=PSF)
+    assert (recorded(images) - frames).std((1, 2)).max() < 1  # twice the noise
+    assert scores(images, truths).min() > 34
 
 
 @pytest.mark.parametrize("method", ["auto", "fuse"])

@@ -14,6 +14,7 @@ from typing import ClassVar
 import numpy as np
 from numpy import ndarray
 
+from fastsr.methods.back_projection import fitted_to_reference
 from fastsr.methods.problem import Problem
 from fastsr.methods.reweighting import Reweighting
 from fastsr.model.noise import Noise
@@ -82,7 +83,7 @@ class Auto:
             groups=_plane_groups(problem),
         )
         fit = reweighting.checked(fit)
-        image = bound.project(fit.image)
+        image = bound.project(fitted_to_reference(scene, fit.data.burst, grid, fit.image))
         if fit.inliers is not None and (light := bound.light(image)) is not None:
             image = with_measured_flux(image, light, fit.data, fit.inliers, scene.blur.margin)
         return replace(fit, image=image)

@@ -1,6 +1,7 @@
 """A frame between keys: they are moved to its view, and blended by how near they are and how well they explain it.
 
-Where no key explains it, as where something new appears, the frame stands alone.
+Where no key explains it, as where something new appears, the frame stands alone. Last, the blend is fitted to the frame
+as closely as the keys are to theirs.
 """
 
 from collections.abc import Sequence
@@ -9,14 +10,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import ndarray
 
+from fastsr.methods.back_projection import Leftover, OwnFrame
 from fastsr.pipeline.tiles.tiling import Tile, Tiling
 from fastsr.pipeline.tiles.workers import mapped
-from fastsr.pipeline.video.key import Key
-from fastsr.pipeline.video.single import SingleFrame
+from fastsr.pipeline.video.key import Key, own_frame
 
 # A key ties with the single frame at this misfit, in noise variances, plus this share of the frame's fine detail.
 _TIE, _SLACK = 3, 0.2
-_POWER = 3  # of the misfit, by which the odds fall
+_POWER = 2  # of the misfit, by which the odds fall
+_CHANCE = 2  # times a key's misfit to its own frame, that its misfit to another may be by chance
 _MOST_UNEXPLAINED = 0.3  # share of a frame, past which it is worth a still of its own
 
 
@@ -34,31 +36,34 @@ def frame_between(keys: Sequence[Key], position: int) -> ndarray | None:
         return None
     neighbours = [_Neighbour(key, n, nearness / sum(each[2] for each in found)) for key, n, nearness in found]
     nearest = max(neighbours, key=lambda neighbour: neighbour.share)
-    scene, pixels = nearest.key.job.scene, np.empty_like(nearest.key.pixels)
+    job, pixels = nearest.key.job_of(nearest.place), np.empty_like(nearest.key.pixels)
 
     def fill(tile: Tile) -> float:
-        frame = SingleFrame(nearest.key.job, nearest.place, tile)
-        planes, unexplained = _blended(frame, neighbours)
-        pixels[tile.slices()] = frame.job.pixels(tile.cropped(planes))
+        planes, unexplained = _blended(own_frame(job.scene, tile), neighbours)
+        pixels[tile.slices()] = job.pixels(tile.cropped(planes))
         return unexplained
 
-    shares = list(mapped(fill, Tiling(scene.request).tiles(scene), scene.request))
+    shares = list(mapped(fill, Tiling(job.scene.request).tiles(nearest.key.job.scene), job.scene.request))
     return pixels if np.mean(shares) < _MOST_UNEXPLAINED else None
 
 
-def _blended(frame: SingleFrame, neighbours: list[_Neighbour]) -> tuple[ndarray, float]:
-    """The planes on the frame's grid, and the share of them that came from the frame itself."""
+def _blended(frame: OwnFrame, neighbours: list[_Neighbour]) -> tuple[ndarray, float]:
+    """The planes on the frame's grid, and the share of them that no key explains."""
     views, odds = [each.key.seen_from(each.place, frame) for each in neighbours], []
     for neighbour, view in zip(neighbours, views, strict=True):
-        misfit = frame.misfit(view) - 2 * neighbour.key.softness * frame.detail
+        misfit = frame.misfit(frame.residual(view)) - _CHANCE * neighbour.key.leftover.share * frame.detail
         odds.append(neighbour.share / np.maximum(misfit, 1) ** _POWER)
     weights = np.concatenate([*odds, 1 / (_TIE + _SLACK * frame.detail) ** _POWER])
     weights /= weights.sum(0)
 
-    planes = frame.restored(needed=weights[-1] > 0.5)
+    planes = frame.alone()
     for view, weight in zip(views, frame.enlarged(weights[:-1]), strict=True):
         view -= planes
         view *= weight
     for view in views:
         planes += view
+    allowed = Leftover(
+        *_CHANCE * np.dot([each.share for each in neighbours], [each.key.leftover for each in neighbours])
+    )
+    planes += frame.correction(frame.residual(planes), allowed)
     return planes, float(weights[-1].mean())

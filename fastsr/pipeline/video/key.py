@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy import ndarray
 
+from fastsr.methods.back_projection import Leftover, OwnFrame
 from fastsr.model.burst import mixed
 from fastsr.model.convolution import Convolution, smooth
 from fastsr.model.filters import resample
@@ -15,8 +16,8 @@ from fastsr.pipeline.tiles.diagnostics import Diagnostics, with_refined_motion
 from fastsr.pipeline.tiles.job import Job
 from fastsr.pipeline.tiles.tiling import Tile, Tiling
 from fastsr.pipeline.tiles.workers import mapped
-from fastsr.pipeline.video.single import SingleFrame
 from fastsr.scene.scene import Scene
+from fastsr.scene.single import alone
 
 _FARTHEST = 6  # low-res pixels beyond its own view that a key is solved, for its neighbours' sake
 _CRISPING = np.array([1, -4, 6, -4, 1]) / 45  # about what interpolation takes away, midway between two pixels
@@ -55,30 +56,38 @@ class Key:
         return self.window[self.job.scene.used[self.job.scene.reference]]
 
     @cached_property
-    def softness(self) -> float:
-        """The share of its own frame's detail that it fails to explain: large if the method does not deblur."""
+    def leftover(self) -> Leftover:
+        """Of its own frame. The share of the detail is large if the method does not deblur."""
         scene = self.job.scene
         tiles = Tiling(scene.request).tiles(scene)
-        frame = SingleFrame(self.job, scene.reference, tiles[len(tiles) // 2])
-        excess = frame.misfit(self.seen_from(scene.reference, frame)).mean() - 1
-        return max(float(excess / (frame.detail.mean() + 1)), 0)
+        frame = own_frame(self.job_of(scene.reference).scene, tiles[len(tiles) // 2])
+        return frame.leftover(frame.residual(self.seen_from(scene.reference, frame)))
+
+    def job_of(self, n: int) -> Job:
+        """For the frame `used[n]` by itself."""
+        return replace(self.job, scene=replace(alone(self.job.scene, n), colour=self.job.scene.colour))
 
     def place_of(self, position: int) -> int | None:
         """Where a frame of the clip is in the scene's `used`; None if it took no part."""
         found = np.flatnonzero(self.job.scene.used == position - self.window.start)
         return int(found[0]) if found.size else None
 
-    def seen_from(self, n: int, frame: SingleFrame) -> ndarray:
-        """The still as frame `used[n]` sees it: on that frame's grid, and in its values."""
+    def seen_from(self, n: int, frame: OwnFrame) -> ndarray:
+        """The still as frame `used[n]` sees it: on that frame's grid, and in its values and planes."""
         scene, grid = self.job.scene, frame.grid
         flow = _flow_on(scene, n, grid) if scene.motion.flow else NO_FLOW
         maps = self.grid.matrix @ scene.motion.maps[n : n + 1] @ np.linalg.inv(grid.matrix)
         view = Sampler(maps, flow, grid.shape, self.grid.shape, -0.5).sample(self.spline)[:, 0]
         view = smooth(view, np.eye(5)[2] + _betweenness(maps[0], grid) * _CRISPING)
-        ours, theirs = scene.sensor, frame.job.scene.sensor
-        view *= np.float32(ours.unit * scene.photometry.gains[n] / theirs.unit)
-        view += np.float32((ours.zero - theirs.zero + ours.unit * scene.photometry.offsets[n]) / theirs.unit)
-        return view
+        ours, theirs = scene.sensor, frame.scene.sensor
+        gain = scene.photometry.gains[n]
+        view += np.float32(((ours.zero - theirs.zero) / ours.unit + scene.photometry.offsets[n]) / gain)
+        return mixed(frame.scene.colour.basis * (gain * ours.unit / theirs.unit), view)
+
+
+def own_frame(scene: Scene, tile: Tile) -> OwnFrame:
+    grid = tile.solved_grid(scene)
+    return OwnFrame(scene, scene.read(grid), grid)
 
 
 def _betweenness(matrix: ndarray, grid: Grid) -> float:

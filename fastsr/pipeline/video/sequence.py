@@ -39,11 +39,13 @@ class Sequence:
             yield pixels
 
     def _distinct(self) -> Iterator[ndarray]:
-        start, earlier = 0, self._key(0, [])
+        # The first key sees only one side of itself, so it takes the second's blur.
+        later = self._key(self.clip.reaches(self.spacing), [])
+        start, earlier = 0, self._key(0, later) if self.clip.reaches(1) else later
         yield self._pixels(earlier)
         while (stop := self.clip.reaches(start + self.spacing)) > start:
             self.clip.forget_before(start - self.window)
-            later = self._key(stop, earlier)
+            later = later if later and later[0].position == stop else self._key(stop, earlier)
             for position in range(start + 1, stop):
                 pixels = frame_between(earlier + later, position)
                 if pixels is None:
