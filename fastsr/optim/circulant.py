@@ -18,8 +18,8 @@ from fastsr.model.geometry import Shape
 from fastsr.optim.cg import Symmetric, conjugate_gradients
 from fastsr.optim.data_term import DataTerm
 
-_INNER_STEPS = 8  # of CG with the filter, at most, for one direction
-_WORTH = 20  # steps of plain CG that one exact step is worth at scale 1; aliasing makes it fewer at larger scales
+_INNER_STEPS = 5  # of CG with the filter, at most, for one direction
+_WORTH = 26  # steps of plain CG that one exact step is worth at scale 1; aliasing makes it fewer at larger scales
 _TIKHONOV_WORTH = 4
 
 Penalty = Callable[[ndarray, ndarray], float]  # (v, out): adds Q v to `out`, and returns v' out

@@ -11,8 +11,9 @@ from fastsr.model.burst import Burst
 from fastsr.model.geometry import Grid
 from fastsr_kernels.blur import sparse
 from fastsr_kernels.precision import UNJUDGED
+from fastsr_kernels.simd import HUGE
 
-_FAINT = 0.003  # of a kernel's mass
+_FAINT = 0.06  # of a kernel's largest tap
 _SEEN = 0.97  # share of a kernel that must fall on known pixels
 
 
@@ -26,21 +27,21 @@ def cross_blurred(burst: Burst, views: ndarray, blur: Blur, scale: tuple[float, 
     window = Grid(tuple(burst.origins[burst.reference]), (1, 1), burst.frame_shape)
     kernels = [_at_frame_scale(psf, scale[0] * step, scale[1] * step) for psf in blur.over(window).whole]
     # The last plane of each is the share of the kernel that falls on known pixels.
-    frames, predicted = np.zeros((2, len(views) + 1, *known.shape), np.float32)
+    frames, predicted = np.empty((2, len(views) + 1, *known.shape), np.float32)
     for stack, values in ((frames, burst.planes), (predicted, views)):
-        np.copyto(stack[:-1], values, where=known)
         stack[-1] = known
+        np.multiply(np.fmax(values, -HUGE), stack[-1], out=stack[:-1])
     frames = _blurred(frames.reshape(-1, *burst.frame_shape), kernels[burst.reference], step).reshape(frames.shape)
     for k, own in enumerate(kernels):
         predicted[:, k] = _blurred(np.ascontiguousarray(predicted[:, k]), own, step)
-    np.copyto(predicted[-1], np.nan, where=np.minimum(frames[-1], predicted[-1]) <= _SEEN)
+    predicted[-1][np.minimum(frames[-1], predicted[-1]) <= _SEEN] = np.nan
     return replace(burst, planes=frames[:-1] / np.maximum(frames[-1], 0.1)), predicted[:-1] / predicted[-1]
 
 
 def _at_frame_scale(psf: ndarray, down: float, across: float) -> ndarray:
     """Without its faint taps."""
     taps = _tents(psf.shape[0], down) @ psf @ _tents(psf.shape[1], across).T
-    taps *= np.abs(taps) >= min(_FAINT, 0.1 * taps.max())
+    taps *= np.abs(taps) >= _FAINT * taps.max()
     return (taps / taps.sum()).astype(np.float32)
 
 

@@ -25,7 +25,7 @@ from fastsr.threads import mapped
 from fastsr_kernels.precision import UNJUDGED
 
 _RADIUS = 10  # taps, at least; and on the coarsest level, under twice that
-_FIRST_ROUNDS, _LEVEL_ROUNDS, _LAST_ROUNDS = 6, 3, 8
+_FIRST_ROUNDS, _LEVEL_ROUNDS, _LAST_ROUNDS = 5, 2, 7
 _COARSEST, _COARSE_ERROR = 16, 0.15  # pixels on a side, and how far a fit on those may err
 _BULK = 0.9  # of a kernel's mass
 _NOISE_GAIN = 0.25  # of white noise, what is left in the quieter details of a registered frame
