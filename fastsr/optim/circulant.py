@@ -19,7 +19,7 @@ from fastsr.optim.cg import Symmetric, conjugate_gradients
 from fastsr.optim.data_term import DataTerm
 
 _INNER_STEPS = 5  # of CG with the filter, at most, for one direction
-_WORTH = 26  # steps of plain CG that one exact step is worth at scale 1; aliasing makes it fewer at larger scales
+_WORTH = 52  # steps of plain CG that one exact step is worth at scale 1; aliasing makes it fewer at larger scales
 _TIKHONOV_WORTH = 4
 
 Penalty = Callable[[ndarray, ndarray], float]  # (v, out): adds Q v to `out`, and returns v' out
@@ -59,7 +59,7 @@ class Circulant:
             conjugate_gradients(product, descent, preconditioner, direction, min(steps, _INNER_STEPS))
             return direction
 
-        return solve, math.ceil(steps * self._data.operator.grid.zoom / _WORTH)
+        return solve, math.ceil(steps * self._data.operator.grid.zoom**2 / _WORTH)
 
     def _filtered(self, images: ndarray, response: ndarray) -> ndarray:
         spectra = fft.rfft2(images, self._period)
