@@ -19,7 +19,7 @@ from fastsr.optim.cg import Symmetric, conjugate_gradients
 from fastsr.optim.data_term import DataTerm
 
 _INNER_STEPS = 5  # of CG with the filter, at most, for one direction
-_WORTH = 52  # steps of plain CG that one exact step is worth at scale 1; aliasing makes it fewer at larger scales
+_WORTH = 52  # steps of plain CG that one exact step stands for, times the frequencies that alias to each
 _TIKHONOV_WORTH = 4
 
 Penalty = Callable[[ndarray, ndarray], float]  # (v, out): adds Q v to `out`, and returns v' out
@@ -45,9 +45,9 @@ class Circulant:
         return lambda descent: self._filtered(descent, response).copy(), math.ceil(steps / _TIKHONOV_WORTH)
 
     def inner_solve(
-        self, penalty: Penalty, preconditioner: Symmetric, steps: int
+        self, penalty: Penalty, preconditioner: Symmetric, steps: int, is_fitted: bool
     ) -> tuple[Callable[[ndarray], ndarray], int]:
-        """For any other prior."""
+        """For any other prior. With a preconditioner that `is_fitted` to it, fewer inner steps do than were asked."""
         roots = np.sqrt(self._data.coverage)
 
         def product(direction: ndarray) -> tuple[ndarray, float]:
@@ -59,7 +59,8 @@ class Circulant:
             conjugate_gradients(product, descent, preconditioner, direction, min(steps, _INNER_STEPS))
             return direction
 
-        return solve, math.ceil(steps * self._data.operator.grid.zoom**2 / _WORTH)
+        worth = _WORTH / self._data.operator.grid.zoom**2 if is_fitted else _INNER_STEPS
+        return solve, math.ceil(steps / worth)
 
     def _filtered(self, images: ndarray, response: ndarray) -> ndarray:
         spectra = fft.rfft2(images, self._period)

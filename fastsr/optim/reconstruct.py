@@ -91,7 +91,11 @@ def _minimise(data: DataTerm, prior: Quadratic, image: ndarray, planes: slice, s
         preconditioner = jacobi(factors[:, None, None] * (4 if stencil is None else stencil[0]) + data.diagonal)
     if data.operator.blur.varies:
         model = Circulant(data)
-        solver = model.inverse(factors, steps) if stencil is None else model.inner_solve(penalty, preconditioner, steps)
+        solver = (
+            model.inverse(factors, steps)
+            if stencil is None
+            else model.inner_solve(penalty, preconditioner, steps, bool(prior.preconditioner))
+        )
         return descend(data, penalty, prior.rhs, image, planes, *solver)
     rhs = data.rhs[planes] if prior.rhs is None else data.rhs[planes] + prior.rhs[planes]
     conjugate_gradients(product, rhs, preconditioner, image[planes], steps, tolerance)

@@ -13,12 +13,16 @@ import fastsr
 from fastsr.estimate.shake.blind import with_blind_paths
 from fastsr.estimate.shake.kernel_fit import centres_of_mass, least_kernels
 from fastsr.io import open_frames
+from fastsr.methods.problem import Problem
 from fastsr.model.blur import Blur
 from fastsr.model.geometry import Grid, Warp, shifting
 from fastsr.model.operator import Operator
 from fastsr.model.shake import resized
-from fastsr.pipeline.estimation import first_estimates
+from fastsr.optim.reconstruct import Quadratic, reconstruct
+from fastsr.pipeline.estimation import estimate_scene, first_estimates
 from fastsr.scene.request import Request
+from fastsr_kernels.shaken import slope_energies
+from fastsr_kernels.tikhonov import apply_tikhonov
 from tests.bursts import burst, photograph
 from tests.pictures import gain, noisy, psnr
 
@@ -232,6 +236,29 @@ def test_regions_blend_their_kernels_and_have_their_transpose():
     np.testing.assert_allclose(seen[..., 60:, :55], uniform[2][..., 60:, :55], atol=1e-5)
     np.testing.assert_allclose(regional.forward(np.ones_like(image)), 1, atol=1e-4)
     assert np.vdot(seen, frames) == pytest.approx(np.vdot(image, regional.adjoint(frames)), rel=1e-4)
+
+
+def test_steps_with_the_mean_filter_reach_the_exact_minimum():
+    made = shaky(2, 6, 64)
+    scene = estimate_scene(Request.checked(open_frames(made.frames), 2))
+    scene = replace(scene, blur=Blur((made.psf,) * 6, made.kernels[:, None]))
+    data = Problem.prepare(scene, scene.request.grid.padded(scene.blur.margin)).data_term()
+    image, factors = reconstruct(data, Quadratic(np.full(1, 0.02)), [240]).image, np.full(1, 0.02, np.float32)
+    slope = data.normal(image) - data.rhs
+    apply_tikhonov(factors, image, slope)
+    assert np.linalg.norm(slope) < 1e-3 * np.linalg.norm(data.rhs)
+    np.testing.assert_allclose(data.predict(image), data.operator.forward(image), atol=1e-4)
+
+
+def test_slope_energies_agree_with_numpy():
+    rng, found = np.random.default_rng(0), np.empty((4, 2, 2, 6), np.float32)
+    images, usable = rng.random((2, 13, 37), np.float32), rng.random((2, 13, 37)) > 0.1
+    slope_energies(images, usable.astype(np.float32), 6, found)
+    (a, b, c, d), known = (
+        np.array([each[:, i : i + 12, j : j + 36] for i, j in np.ndindex(2, 2)]) for each in (images, usable)
+    )
+    slopes = np.array([d - a, c - b, d - a + c - b, d - a - c + b]) * known.all(0)
+    np.testing.assert_allclose(found, np.square(slopes).reshape(4, 2, 2, 6, 6, 6).sum((3, 5)), rtol=1e-5)
 
 
 def test_the_kernel_solver_agrees_with_scipy():
