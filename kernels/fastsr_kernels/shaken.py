@@ -134,8 +134,9 @@ def _sample_frames(
     height, width = paths[3].shape[1], paths[4].shape[1]
     shaken, placed = scratch((len(flat), height, width)), scratch((3, out.shape[3] + LANES))
     for k in range(part, len(maps), parts):
+        unread = max(int(min(abs(borders[k]), min(height, width) - abs(borders[k]))) - 3, 0)
         for plane in range(len(flat)):
-            _convolve(flat[plane], pad, paths, k, max(int(abs(borders[k])) - 2, 0), shaken[plane])
+            _convolve(flat[plane], pad, paths, k, unread, shaken[plane])
         for i in range(out.shape[2]):
             for j in range(0, out.shape[3], LANES):
                 row, column = locate(maps, flow, k, i, j)
