@@ -42,7 +42,7 @@ class _Tuning:
 # A frame is aliased, so flow measured against it is kept smooth. Against the estimate it can follow detail.
 _AGAINST_FRAME = _Tuning(noise=0.2, slack=0.06, smoothness=7.0, epsilon=0.05, uncertainty=0.07)
 _AGAINST_ESTIMATE = _Tuning(noise=0.8, slack=0.1, smoothness=1.6, epsilon=0.012, uncertainty=0.04)
-_WARPS, _FINEST_WARPS, _SWEEPS = 4, 2, 12
+_WARPS, _FINEST_WARPS, _SWEEPS = 4, 2, 8
 
 
 def local_motion(comparisons: list[Comparison], alignment: Alignment) -> float:
