@@ -66,7 +66,7 @@ def test_frames_count_by_their_strain_unless_a_codec_made_them_uneven():
     assert (np.diff(weights[4:]) < 0).all()
     assert weights[4] > 4 * weights[0]
     assert np.ptp(frame_weights(turbulence, 4, even)) < 0.4
-    assert np.ptp(frame_weights(drift, 4, even + 0.15 * (times % 2))) < 0.2
+    np.testing.assert_allclose(frame_weights(drift, 4, even + 0.15 * (times % 2)), 0.6, atol=0.1)
 
 
 def test_plain_local_motion_needs_no_pilots_without_flow(monkeypatch):

@@ -11,10 +11,11 @@ from fastsr.estimate.ranks import quantile
 
 _RIGID = 0.005  # the strain that noise gives a rigid scene
 _CODED = 0.04  # rms change of the fine detail from frame to frame, at which a codec errs as much as the usual strain
+_COPIED = 0.4  # the share of a coded frame that repeats its neighbours, and is no new sample
 
 
 def frame_weights(flow: ndarray, reference: int, details: ndarray) -> ndarray:
-    """(N,), of mean 1, from the (N, 2, h, w) flow in its own pixels and the frames' `fine_detail`."""
+    """(N,), of mean 1 at most, from the (N, 2, h, w) flow in its own pixels and the frames' `fine_detail`."""
     if len(flow) < 3 or min(flow.shape) < 2:
         return np.ones(len(flow), np.float32)
     here = flow[..., :-1:4, :-1:4]
@@ -25,8 +26,9 @@ def frame_weights(flow: ndarray, reference: int, details: ndarray) -> ndarray:
     strains[reference] = others.min() ** 2 / quantile(others)
     # A codec keeps more detail in some frames than in others. Then the reference is no better than the rest.
     unevenness = np.mean(np.diff(np.log(details), 2) ** 2) / 6
-    weights = 1 / (strains / quantile(strains) + (unevenness / _CODED**2) ** 2)
-    return (weights / weights.mean()).astype(np.float32)
+    coded = (unevenness / _CODED**2) ** 2
+    weights = 1 / (strains / quantile(strains) + coded)
+    return (weights / weights.mean() * (1 - _COPIED * coded / (1 + coded))).astype(np.float32)
 
 
 def fine_detail(frames: ndarray) -> ndarray:
