@@ -52,7 +52,7 @@ class Auto:
         factors = np.float32(scene.request.strength) * channel_factors(scene.colour.energies)
         jitter = min(noise.jitter, _MOST_JITTER)
         # The more the reference is favoured, the more of the jitter is flow's, whose finer errors do not repeat.
-        zoom = max(grid.zoom / scene.motion.weights[scene.reference].item(), min(grid.zoom, 2))
+        zoom = max(grid.zoom / scene.frame_weights[scene.reference].item(), min(grid.zoom, 2))
         repeated = (jitter * zoom) ** 2 / 8 * (1 + (jitter / _COARSE) ** 4)
         effort = _FLOW_EFFORT if scene.motion.estimates_flow else 1
         reweighting = Reweighting(problem, noise, (sigma / noise.sigma) ** 2, len(prior.steps))

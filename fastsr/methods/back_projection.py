@@ -87,7 +87,7 @@ class OwnFrame:
 
 def fitted_to_reference(scene: Scene, burst: Burst, grid: Grid, image: ndarray) -> ndarray:
     """Where the frames' weights favour the reference, the errors that held the solve back were the other frames'."""
-    if (favour := scene.motion.weights[scene.reference].item()) <= 1:
+    if (favour := scene.frame_weights[scene.reference].item()) <= 1:
         return image
     frame = OwnFrame(scene, burst, grid)
     residual = frame.residual(image)

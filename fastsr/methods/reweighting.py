@@ -34,7 +34,7 @@ class Reweighting:
             self._problem, self._rounds, self.start = problem, 0, problem.data_term()
             return
         self._noise, self._enlargement = noise, Enlargement(burst, grid)
-        self._unit = np.float32(unit) * problem.scene.motion.weights
+        self._unit = np.float32(unit) * problem.scene.frame_weights[:, None, None]
         self._falls_back = not problem.scene.blur.shaken[reference]  # a smeared enlargement is no safer
         has_spare = self._falls_back and len(burst.weights) >= _SPARE_FROM
         self._spare = [reference + (2 if reference < 2 else -2)] * has_spare

@@ -62,12 +62,6 @@ class Motion:
     def estimates_flow(self) -> bool:
         return self.model == "flow" and self.flow is not None
 
-    @property
-    def weights(self) -> ndarray:
-        """(N, 1, 1): how much each frame counts."""
-        known = self.flow.weights if self.flow else None
-        return (np.ones(len(self.maps), np.float32) if known is None else known)[:, None, None]
-
     def windows(self, grid: Grid, frame_shape: Shape) -> tuple[ndarray, Shape]:
         """Corners and size of the frames' windows that hold `grid`. Even corners keep a mosaic's pattern."""
         corners = project(self._inverses, grid.corners)

@@ -16,6 +16,8 @@ from fastsr.scene.reader import read_planes
 from fastsr.scene.realignment import shifted
 from fastsr.scene.request import Request
 
+_FEW_OUTLIERS = 0.015  # a share of the samples
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -57,6 +59,13 @@ class Scene:
     def density(self) -> float:
         """Samples per output pixel and channel."""
         return float(self.photometry.weights.sum() / self.request.grid.zoom**2 / (3 if self.request.cfa else 1))
+
+    @cached_property
+    def frame_weights(self) -> ndarray:
+        """(N,): the flow's. They are evened out if there are no outliers, since a codec then made the flow."""
+        if not self.motion.flow or (weights := self.motion.flow.weights) is None:
+            return np.ones(len(self.used), np.float32)
+        return weights + (weights.mean() - weights) * np.exp(-self.noise.outliers / _FEW_OUTLIERS, dtype=np.float32)
 
     @property
     def limits(self) -> tuple[float, float]:

@@ -6,8 +6,7 @@ from scipy import ndimage
 
 import fastsr
 from bench.scenes import text
-from fastsr.estimate.motion.strain import frame_weights
-from fastsr.pipeline import estimation
+from fastsr.estimate.motion.strain import copied_share, frame_weights, unevenness
 from tests.pictures import gain, noisy, photograph, texture
 
 
@@ -58,22 +57,21 @@ def test_flow_shrinks_to_the_global_motion_of_a_rigid_scene():
     assert gain(free, burst) > gain(rigid, burst) - 0.3
 
 
-def test_frames_count_by_their_strain_unless_a_codec_made_them_uneven():
-    rng, times, even = np.random.default_rng(0), np.arange(-4, 5), np.ones(9)
+def test_frames_count_by_their_strain_unless_they_are_coded():
+    rng, times = np.random.default_rng(0), np.arange(-4, 5)[:, None, None, None]
     fields = ndimage.gaussian_filter(rng.normal(0, 2, (9, 2, 64, 64)), 4, axes=(2, 3))
-    drift, turbulence = times[:, None, None, None] * fields[0], (times != 0)[:, None, None, None] * fields
-    weights = frame_weights(drift, 4, even)
+    weights = frame_weights(times * fields[0], 4, 0)
     assert (np.diff(weights[4:]) < 0).all()
     assert weights[4] > 4 * weights[0]
-    assert np.ptp(frame_weights(turbulence, 4, even)) < 0.4
-    np.testing.assert_allclose(frame_weights(drift, 4, even + 0.15 * (times % 2)), 0.6, atol=0.1)
+    assert np.ptp(frame_weights((times != 0) * fields, 4, 0)) < 0.4  # turbulence
+    np.testing.assert_allclose(frame_weights(times * fields[0], 4, 0.1), 0.6, atol=0.1)
 
 
-def test_plain_local_motion_needs_no_pilots_without_flow(monkeypatch):
-    frames = fastsr.simulate(photograph(320), 2, 6, noise=2, turbulence=0.8, margin=16).frames
-    models, solve = [], estimation.solve_pilot
-    monkeypatch.setattr(
-        estimation, "solve_pilot", lambda scene, window: models.append(scene.motion.model) or solve(scene, window)
-    )
-    assert fastsr.register(frames).ndim == 4
-    assert set(models) == {"flow"}
+def test_a_codec_is_told_from_a_quiet_sensor():
+    frames = np.rint(noisy(np.tile(texture((48, 48), 3, grain=1), (9, 1, 1)), 1))
+    frames[:, :8] = 255
+    assert max(copied_share(frames), unevenness(frames)) < 0.02
+    frames[:, 28:] = frames[0, 28:]
+    assert copied_share(frames) == pytest.approx(0.5, abs=0.1)
+    frames[::2] = ndimage.gaussian_filter(frames[::2], 0.4, axes=(1, 2))
+    assert unevenness(frames) > 0.08

@@ -11,7 +11,7 @@ from numpy import ndarray
 
 from fastsr.estimate.motion.alignment import Alignment, Comparison, against_frame, at_rest
 from fastsr.estimate.motion.shading import without_shading
-from fastsr.estimate.motion.strain import fine_detail, frame_weights
+from fastsr.estimate.motion.strain import copied_share, frame_weights, unevenness
 from fastsr.estimate.pyramid import Level
 from fastsr.estimate.ranks import quantile
 from fastsr.model.burst import Burst
@@ -81,10 +81,10 @@ def estimate_flow(scene: Scene, overview: Level) -> Motion:
     top, left = overview.to_frame[0, :2, 2] + 0.5 - overview.pixel / 2
     grid = Grid((top, left), (1 / overview.pixel,) * 2, overview.shape)
     if overview.pixel == 1:
-        details = fine_detail(overview.values) / alignment.gains
+        uneven = unevenness(overview.values, alignment.gains)
     else:
-        details = fine_detail(scene.read(scene.selection.windows[0]).planes[0])
-    weights = frame_weights(flow, scene.reference, details)
+        uneven = unevenness(scene.read(scene.selection.windows[0]).planes[0])
+    weights = frame_weights(flow, scene.reference, max(uneven, copied_share(overview.values)))
     return Motion("flow", scene.motion.maps, Flow(flow * np.float32(overview.pixel), grid, weights))
 
 

@@ -10,12 +10,13 @@ from numpy import ndarray
 from fastsr.estimate.ranks import quantile
 
 _RIGID = 0.005  # the strain that noise gives a rigid scene
-_CODED = 0.04  # rms change of the fine detail from frame to frame, at which a codec errs as much as the usual strain
-_COPIED = 0.4  # the share of a coded frame that repeats its neighbours, and is no new sample
+_CODED = 0.04  # a sign of a codec, at which it errs as much as the usual strain does
+_REDUNDANT = 0.4  # the share of a coded frame that is no new sample
+_CHANCE = 1.5  # the variance of the log of the fine detail, times the pixels that it is measured on
 
 
-def frame_weights(flow: ndarray, reference: int, details: ndarray) -> ndarray:
-    """(N,), of mean 1 at most, from the (N, 2, h, w) flow in its own pixels and the frames' `fine_detail`."""
+def frame_weights(flow: ndarray, reference: int, codec: float) -> ndarray:
+    """(N,), of mean 1 at most, from the (N, 2, h, w) flow in its own pixels and the larger sign of a `codec`."""
     if len(flow) < 3 or min(flow.shape) < 2:
         return np.ones(len(flow), np.float32)
     here = flow[..., :-1:4, :-1:4]
@@ -24,15 +25,23 @@ def frame_weights(flow: ndarray, reference: int, details: ndarray) -> ndarray:
     # The reference's is where the others' trend leads: theirs, if they are all alike, as in turbulence.
     others = np.delete(strains, reference)
     strains[reference] = others.min() ** 2 / quantile(others)
-    # A codec keeps more detail in some frames than in others. Then the reference is no better than the rest.
-    unevenness = np.mean(np.diff(np.log(details), 2) ** 2) / 6
-    coded = (unevenness / _CODED**2) ** 2
-    weights = 1 / (strains / quantile(strains) + coded)
-    return (weights / weights.mean() * (1 - _COPIED * coded / (1 + coded))).astype(np.float32)
+    floor = (codec / _CODED) ** 4
+    weights = 1 / (strains / quantile(strains) + floor)
+    return (weights / weights.mean() * (1 - _REDUNDANT * floor / (1 + floor))).astype(np.float32)
 
 
-def fine_detail(frames: ndarray) -> ndarray:
-    """(N,): the usual size of the second differences both ways, on every third row."""
-    down = frames[:, :-2:3] - 2 * frames[:, 1:-1:3] + frames[:, 2::3]
-    roots = np.sqrt(np.abs(np.diff(down, 2)))
-    return (roots.sum((1, 2)) / max(roots[0].size, 1)) ** 2 + 1e-9
+def unevenness(frames: ndarray, gains: ndarray | float = 1) -> float:
+    """The rms by which the fine detail varies from frame to frame beyond chance: a codec keeps more in some."""
+    roots = np.sqrt(np.abs(np.diff(frames[:, :-2:3] - 2 * frames[:, 1:-1:3] + frames[:, 2::3], 2)))
+    if len(frames) < 3 or not roots.size:
+        return 0
+    details = np.log(roots.mean((1, 2)) ** 2 / gains + 1e-9)
+    return max(float(np.mean(np.diff(details, 2) ** 2)) / 6 - _CHANCE / roots[0].size, 0) ** 0.5
+
+
+def copied_share(frames: ndarray) -> float:
+    """Of the contrast in runs of four pixels, that which the next frame repeats exactly."""
+    runs = [frames[:, ::3, n : frames.shape[2] - 3 + n : 4] for n in range(4)]
+    contrasts = np.abs(runs[0][1:] - runs[3][1:])
+    copied = np.logical_and.reduce([each[1:] == each[:-1] for each in runs])
+    return float((contrasts * copied).sum() / (contrasts.sum() + 1e-20))
