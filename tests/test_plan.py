@@ -44,7 +44,7 @@ def test_tiles_assemble_once_and_bursts_leave_no_trace(monkeypatch):
     plan = fastsr.Plan((64, 64), **known(simulation))
     first = plan(simulation.frames)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(plan))(simulation.frames), first)
-    monkeypatch.delattr(Sampler, "normal_stencil")
+    monkeypatch.delattr(Sampler, "normal_equations")
     images = plan.map(iter([255 - simulation.frames, simulation.frames]))
     assert np.abs(images[1] - first.astype(int)).max() <= 1
     assert min(psnr(255 - images[0], simulation.truth), psnr(first, simulation.truth)) > 33

@@ -29,6 +29,12 @@ class Group:
     convolution: Convolution
     sampler: Sampler | ShakenSampler
 
+    def own(self, values: ndarray, weights: ndarray) -> tuple[ndarray, ndarray]:
+        return np.ascontiguousarray(values[:, self.frames]), weights[self.frames] if weights.size else weights
+
+    def adjoint(self, values: ndarray, weights: ndarray) -> ndarray:
+        return self.convolution.apply(self.sampler.adjoint(values, weights), transposed=True)
+
 
 class Operator:
     """From (C, H, W) images on `grid` to (C, N, h, w) frames.
@@ -92,18 +98,12 @@ class Operator:
 
     def adjoint(self, values: ndarray, weights: ndarray = NO_WEIGHTS) -> ndarray:
         """A' W values."""
+        return _summed(lambda group: group.adjoint(*group.own(values, weights)), self.groups)
 
-        def part(group: Group) -> ndarray:
-            own_weights = weights[group.frames] if weights.size else weights
-            scattered = group.sampler.adjoint(np.ascontiguousarray(values[:, group.frames]), own_weights)
-            return group.convolution.apply(scattered, transposed=True)
-
-        return _summed(part, self.groups)
-
-    def normal(self, weights: ndarray) -> Callable[[ndarray], ndarray]:
-        """A' W A, as a function of images."""
-        parts = [_normal(group, weights[group.frames]) for group in self.groups]
-        return lambda images: _summed(lambda part: part(images), parts)
+    def normal_equations(self, values: ndarray, weights: ndarray) -> tuple[Callable[[ndarray], ndarray], ndarray]:
+        """A' W A, as a function of images, and A' W values. One pass over the samples gives both."""
+        normals, sides = zip(*(_normal_equations(group, values, weights) for group in self.groups), strict=True)
+        return lambda images: _summed(lambda normal: normal(images), normals), _summed(lambda side: side, sides)
 
 
 def _summed(compute: Callable[..., ndarray], items: Sequence[object]) -> ndarray:
@@ -113,20 +113,19 @@ def _summed(compute: Callable[..., ndarray], items: Sequence[object]) -> ndarray
     return total
 
 
-def _normal(group: Group, weights: ndarray) -> Callable[[ndarray], ndarray]:
-    convolution, sampler = group.convolution, group.sampler
+def _normal_equations(group: Group, values: ndarray, weights: ndarray) -> tuple[Callable[[ndarray], ndarray], ndarray]:
+    convolution, sampler, (values, weights) = group.convolution, group.sampler, group.own(values, weights)
     if isinstance(sampler, ShakenSampler) or len(weights) < _STENCIL_FROM:
-        return lambda images: convolution.apply(
-            sampler.adjoint(sampler.sample(convolution.apply(images)), weights), transposed=True
-        )
-    stencil, ones = sampler.normal_stencil(weights), np.ones(MAX_CHANNELS, np.float32)
+        side = group.adjoint(values, weights)
+        return lambda images: group.adjoint(sampler.sample(convolution.apply(images)), weights), side
+    (stencil, side), ones = sampler.normal_equations(values, weights), np.ones(MAX_CHANNELS, np.float32)
 
     def apply(images: ndarray) -> ndarray:
         blurred, applied = convolution.apply(images), aligned(images.shape)
         apply_stencil(stencil, ones, blurred, False, sharers(), applied)
         return convolution.apply(applied, transposed=True, out=blurred)
 
-    return apply
+    return apply, convolution.apply(side, transposed=True)
 
 
 def _share_blurs(

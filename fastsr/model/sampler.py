@@ -11,6 +11,7 @@ from fastsr_kernels.jit import sharers
 from fastsr_kernels.stencil import OFFSETS
 
 NO_WEIGHTS = np.empty((0, 0, 0), np.float32)
+_BAND = 32  # rows, at most, whose cells should stay in cache
 
 
 class Sampler:
@@ -31,23 +32,22 @@ class Sampler:
     def adjoint(self, values: ndarray, weights: ndarray = NO_WEIGHTS) -> ndarray:
         """S' W values: (C, N, h, w) to (C, H, W)."""
         out = aligned((len(values), *self.grid_shape))
-        step = scatter.PLANES if len(values) > 2 else 1  # two planes would leave their cells half empty
-        for c in range(0, len(values), step):
-            self._scatter(values[c : c + step], weights, out[c : c + step])
+        for c in range(0, len(values), scatter.PLANES):
+            self._scatter(values[c : c + scatter.PLANES], weights, out[c : c + scatter.PLANES], NO_WEIGHTS)
         return out
 
-    def normal_stencil(self, weights: ndarray) -> ndarray:
-        """S' W S as a (13, H, W) stencil, which costs the same to apply for any number of frames."""
-        out = aligned((len(OFFSETS), *self.grid_shape))
-        self._scatter(weights[None], NO_WEIGHTS, out)
-        return out
+    def normal_equations(self, values: ndarray, weights: ndarray) -> tuple[ndarray, ndarray]:
+        """S' W S as a (13, H, W) stencil, which costs the same to apply for any number of frames; and S' W values."""
+        stencil, first = aligned((len(OFFSETS), *self.grid_shape)), aligned((1, *self.grid_shape))
+        self._scatter(values[:1], weights, first, stencil)
+        return stencil, np.concatenate([first, self.adjoint(values[1:], weights)]) if len(values) > 1 else first
 
-    def _scatter(self, values: ndarray, weights: ndarray, out: ndarray) -> None:
-        scatter.scatter(values, weights, self.maps, self.flow, self.border, *self._bands, out)
+    def _scatter(self, values: ndarray, weights: ndarray, out: ndarray, stencil: ndarray) -> None:
+        scatter.scatter(values, weights, self.maps, self.flow, self.border, *self._bands, out, stencil)
 
     @cached_property
     def _bands(self) -> tuple[int, ndarray, ndarray]:
         height, threads = self.grid_shape[0], sharers()
-        band = -(-height // (threads * -(-height // (32 * threads))))
+        band = -(-height // (threads * -(-height // (_BAND * threads))))
         starts, visits = scatter.plan_bands(self.maps, self.flow, self.border, *self.frame_shape, height, band)
         return band, starts, visits

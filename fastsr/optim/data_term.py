@@ -1,5 +1,6 @@
 """The weighted least-squares fit to the frames."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -77,8 +78,11 @@ class DataTerm:
         return _stacked([self.operator.adjoint(self.burst.planes, each) for each in self._by_channel])
 
     @cached_property
-    def _normals(self) -> list:
-        return [self.operator.normal(each) for each in self._by_channel]
+    def _normals(self) -> tuple:
+        equations = [self.operator.normal_equations(self.burst.planes, each) for each in self._by_channel]
+        normals, sums = zip(*equations, strict=True)
+        self._sums = _stacked(sums)
+        return normals
 
     @cached_property
     def _coverages(self) -> ndarray:
@@ -93,5 +97,5 @@ class DataTerm:
         return values if self.burst.mosaic is None else mixed(self.burst.basis, values)
 
 
-def _stacked(parts: list[ndarray]) -> ndarray:
+def _stacked(parts: Sequence[ndarray]) -> ndarray:
     return parts[0] if len(parts) == 1 else np.concatenate(parts)

@@ -13,49 +13,55 @@ from fastsr_kernels.simd import (
     LINE,
     Vector,
     bundle,
+    floor,
     gather_quads,
     lane_max,
     load,
     maximum,
     minimum,
     peek,
+    peek_span,
     poke,
     prefetch_stack,
     ramp,
-    scatter_records,
+    scatter_products,
     scratch,
     slide,
     splat,
     store,
+    unbundle,
 )
 from fastsr_kernels.spline import confine, locate, split, tap_weights
 
-BATCH = 32  # visits that are placed, and then added: two short loops are quicker than one long chain of steps
 PLANES = 4  # whose taps fill a cell of one cache line
-STRIP = 64  # samples; the same row of a strip is visited in every frame in turn, so that its cells stay in cache
+_SLOT = 8  # of a stencil's cell, for each of three rows: five pairs of taps across, and three taps times the value
+_RUN = 32  # samples; the same run of a row is visited in every frame in turn, so that its cells stay in cache
+_BATCH = 2  # runs that are placed, and then added: two short loops are quicker than one long chain of steps
 
 
 @kernel
 def plan_bands(
     maps: ndarray, flow: ndarray, border: float, h: int, w: int, height: int, band: int
 ) -> tuple[ndarray, ndarray]:
-    """Which vectors of samples touch each band of grid rows: (k, i, j) is `visits[starts[b] : starts[b + 1]]`."""
-    vectors, bands = (w + LANES - 1) // LANES, (height + band - 1) // band
-    reach = np.empty((len(maps) * h * vectors, 5), np.int32)
+    """Which runs of samples touch each band of grid rows: their (k, i, j) are `visits[starts[b] : starts[b + 1]]`."""
+    bands, inset = -(-height // band), max(abs(border), 0.51)
+    reach = np.empty((len(maps) * h * -(-w // _RUN), 5), np.int32)
     starts = np.zeros(bands + 2, np.int64)
     count = 0
-    for strip in range(0, w, STRIP):
+    for run in range(0, w, _RUN):
         for i in range(h):
             for k in range(len(maps)):
-                for j in range(strip, min(strip + STRIP, w), LANES):
-                    row, column = locate(maps, flow, k, i, j)
-                    top = split(confine(row, column, height, height, border)[0])[0]
-                    first, last = int(-lane_max((-0.5 - top) / band)), min(int(lane_max((top + 2.5) / band)), bands - 1)
-                    reach[count, 0], reach[count, 1], reach[count, 2] = k, i, j
-                    reach[count, 3], reach[count, 4] = first, last
-                    count += 1
-                    for b in range(first, last + 1):
-                        starts[b + 2] += 1
+                least, most = splat(height), splat(0)
+                for j in range(run, min(run + _RUN, w), LANES):
+                    row = maximum(minimum(maximum(locate(maps, flow, k, i, j)[0], inset), height - 1 - inset), 0.51)
+                    least, most = minimum(row, least), maximum(row, most)
+                first = int(-lane_max((-0.5 - floor(least - 0.5)) * (1 / band)))
+                last = min(int(lane_max((floor(most - 0.5) + 2.5) * (1 / band))), bands - 1)
+                reach[count, 0], reach[count, 1], reach[count, 2] = k, i, run
+                reach[count, 3], reach[count, 4] = first, last
+                count += 1
+                for b in range(first, last + 1):
+                    starts[b + 2] += 1
     for b in range(bands):
         starts[b + 2] += starts[b + 1]
     visits = np.empty((starts[bands + 1], 3), np.int32)
@@ -78,14 +84,15 @@ def scatter(
     starts: ndarray,
     visits: ndarray,
     out: ndarray,
+    stencil: ndarray,
 ) -> None:
     """S' (weights * values), from (C, N, h, w) to (C, H, W), for up to `PLANES` planes. `weights` may be empty.
 
-    If `out` has the 13 planes of a stencil, it becomes S' diag(weights * values[0]) S instead.
-    Each thread owns bands of `out`.
+    Unless it is empty, `stencil` becomes the 13 planes of S' diag(weights) S; then C is 1. Each thread owns bands.
     """
     for b in prange(len(starts) - 2):
-        _scatter_band(values, weights, maps, flow, border, b * band, band, visits[starts[b] : starts[b + 1]], out)
+        own = visits[starts[b] : starts[b + 1]]
+        _scatter_band(values, weights, maps, flow, border, b * band, band, own, out, stencil)
 
 
 @helper
@@ -99,77 +106,82 @@ def _scatter_band(
     band: int,
     visits: ndarray,
     out: ndarray,
+    stencil: ndarray,
 ) -> None:
     planes, height, width = out.shape
-    # Three rows at each end take other bands' samples. One plane's cells are small, and run down the columns:
-    # a sample's three then lie side by side.
-    rows = band + 7 | 1
-    pitch, cell = (4, 4 * rows) if planes == 1 else (width * LINE, LINE)
-    cells = scratch((rows, width * (4 if planes == 1 else LINE)))
-    batch = scratch((BATCH, 4 + PLANES, LANES))
-    for first in range(0, len(visits), BATCH):
-        count = min(BATCH, len(visits) - first)
-        for n in range(count):
-            k, i, j = visits[first + n, 0], visits[first + n, 1], visits[first + n, 2]
-            later = min(first + n + BATCH, len(visits) - 1)
-            prefetch_stack(values, (0, visits[later, 0], visits[later, 1], visits[later, 2]), 1)
-            row, column = locate(maps, flow, k, i, j)
-            row, column, inside = confine(row, column, height, width, border)
-            if weights.size:
-                inside *= load(weights, (k, i, j))
-            (row, down), (column, right) = split(row), split(column)
-            poke(batch, (n, 0, 0), minimum(maximum(row - (top - 3), 0), band + 3))
-            poke(batch, (n, 1, 0), column)
-            poke(batch, (n, 2, 0), down)
-            poke(batch, (n, 3, 0), right)
-            for c in range(min(len(values), PLANES)):
-                poke(batch, (n, 4 + c, 0), load(values, (c, k, i, j)) * inside)
-        for n in range(count):
-            _add_to_cells(batch, n, planes, pitch, cell, cells)
-    for i in range(top, min(top + band, height)):
-        for c in range(planes if planes <= PLANES else 0):
-            _deal_taps(cells, (i - top + 3) * pitch + 4 * c, cell, c, i, out)
-        for below in range(3 if planes > PLANES else 0):
-            _deal_pairs(cells, (i - top + 3) * pitch, below, i, out)
+    cell = 3 * _SLOT if stencil.size else 4 if planes == 1 else 8 if planes == 2 else 16
+    pitch = (width * cell // LINE + 1 | 1) * LINE
+    cells = scratch((band + 6, pitch))  # three rows at each end take other bands' samples
+    batch, factors = scratch((_BATCH * _RUN // LANES, 4 + PLANES, LANES)), scratch((_BATCH * _RUN // LANES, 6, LANES))
+    for first in range(0, len(visits), _BATCH):
+        n = 0
+        for visit in range(first, min(first + _BATCH, len(visits))):
+            k, i, run = visits[visit, 0], visits[visit, 1], visits[visit, 2]
+            later = min(visit + 4 * _BATCH, len(visits) - 1)
+            for j in range(visits[later, 2], visits[later, 2] + _RUN + 1, LINE):
+                prefetch_stack(weights, (visits[later, 0], visits[later, 1], j), 1)
+                for plane in range(planes):
+                    prefetch_stack(values, (plane, visits[later, 0], visits[later, 1], j), 1)
+            for j in range(run, min(run + _RUN, values.shape[3]), LANES):
+                row, column = locate(maps, flow, k, i, j)
+                row, column, weight = confine(row, column, height, width, border)
+                if weights.size:
+                    weight *= load(weights, (k, i, j))
+                (row, down), (column, right) = split(row), split(column)
+                poke(batch, (n, 0, 0), bundle((minimum(maximum(row - (top - 3), 0), band + 3), column, right, weight)))
+                a, b, c = tap_weights(down)
+                if stencil.size:
+                    poke(factors, (n, 0, 0), bundle((a * a, a * b, a * c, b * b, b * c, c * c)))
+                else:
+                    poke(factors, (n, 0, 0), bundle((a, b, c)))
+                for plane in range(planes):
+                    poke(batch, (n, 4 + plane, 0), load(values, (plane, k, i, j)) * weight)
+                n += 1
+        _add_to_cells(batch[:n], factors, pitch, cell, cells)
+    bottom = min(top + band, height)
+    if stencil.size:
+        # The taps down sum to 1, so a row's share of S' W y is the sum of its couplings with all rows.
+        sums = scratch((band + 4, width + LANES))
+        for i in range(top - 2, bottom):
+            for below in range(max(top - i, 0), 3):
+                start = (i - top + 3) * pitch + below * _SLOT
+                _deal_pairs(cells, start, below, i if i >= top else -1, stencil, i - top + 2, sums)
+            for j in range(0, width if i >= top else 0, LANES):
+                store(out, (0, i, j), peek(sums, (i - top + 2, j)))
+    else:
+        for i in range(top, bottom):
+            for plane in range(planes):
+                _deal_taps(cells, (i - top + 3) * pitch + 4 * plane, cell, plane, i, out)
 
 
 @helper
-def _add_to_cells(batch: ndarray, n: int, planes: int, pitch: int, cell: int, cells: ndarray) -> None:
-    row, column, amount = peek(batch, (n, 0, 0)), peek(batch, (n, 1, 0)), peek(batch, (n, 4, 0))
-    (a, b, c), (u, v, w) = tap_weights(peek(batch, (n, 2, 0))), tap_weights(peek(batch, (n, 3, 0)))
-    zero = splat(0)
-    if planes == 1:
-        u, v, w = u * amount, v * amount, w * amount
-        taps = _taps(u, v, w, a) + _taps(u, v, w, b) + _taps(u, v, w, c) + (zero, zero, zero, zero)
-        scatter_records(cells, 0, row, pitch, column, cell, bundle(taps))
-    elif planes <= PLANES:
-        second, third, fourth = peek(batch, (n, 5, 0)), peek(batch, (n, 6, 0)), peek(batch, (n, 7, 0))
-        across = bundle(
-            _taps(u, v, w, amount) + _taps(u, v, w, second) + _taps(u, v, w, third) + _taps(u, v, w, fourth)
-        )
-        for line in range(3):
-            scatter_records(cells, line * pitch, row, pitch, column, cell, (a, b, c)[line] * across)
+def _add_to_cells(batch: ndarray, factors: ndarray, pitch: int, cell: int, cells: ndarray) -> None:
+    for n in range(len(batch)):
+        _add_vector(batch[n], factors[n], pitch, cell, cells)
+
+
+@helper
+def _add_vector(placed: ndarray, factors: ndarray, pitch: int, cell: int, cells: ndarray) -> None:
+    row, column, right, weight, first, second, third, fourth = unbundle(peek_span(placed, (0, 0), 8))
+    (u, v, w), rows = tap_weights(right), (0, pitch, 2 * pitch)
+    taps = _taps(u, v, w, first)
+    if cell == 4:
+        scatter_products(cells, rows, row, pitch, column, 4, bundle(taps), factors)
+    elif cell == 8:
+        scatter_products(cells, rows, row, pitch, column, 8, bundle(taps + _taps(u, v, w, second)), factors)
+    elif cell == 16:
+        record = bundle(taps + _taps(u, v, w, second) + _taps(u, v, w, third) + _taps(u, v, w, fourth))
+        scatter_products(cells, rows, row, pitch, column, 16, record, factors)
     else:
-        pairs = u * u * amount, u * v * amount, u * w * amount, v * w * amount, w * w * amount
-        scatter_records(cells, 0, row, pitch, column, cell, _cell(a * a, a * b, a * c, pairs))
-        scatter_records(cells, pitch, row, pitch, column, cell, _cell(b * b, b * c, zero, pairs))
-        scatter_records(cells, 2 * pitch, row, pitch, column, cell, _cell(c * c, zero, zero, pairs))
+        left, last = u * weight, w * weight
+        slot = bundle((left * u, left * v, left * w, last * v, last * w, taps[0], taps[1], taps[2]))
+        slots = 0, _SLOT, 2 * _SLOT, pitch, pitch + _SLOT, 2 * pitch
+        scatter_products(cells, slots, row, pitch, column, 3 * _SLOT, slot, factors)
 
 
 @helper
 def _taps(u: Vector, v: Vector, w: Vector, amount: Vector) -> tuple[Vector, ...]:
     return u * amount, v * amount, w * amount, splat(0)
-
-
-@helper
-def _cell(level: Vector, below: Vector, lower: Vector, pairs: tuple[Vector, ...]) -> Vector:
-    """Five pairs of taps across, for a row's coupling with itself and with each of the two under it; and a spare."""
-    return bundle(_times(level, pairs) + _times(below, pairs) + _times(lower, pairs) + (lower,))
-
-
-@helper
-def _times(factor: Vector, five: tuple[Vector, ...]) -> tuple[Vector, ...]:
-    return factor * five[0], factor * five[1], factor * five[2], factor * five[3], factor * five[4]
 
 
 @helper
@@ -182,16 +194,19 @@ def _deal_taps(cells: ndarray, start: int, cell: int, c: int, i: int, out: ndarr
 
 
 @helper
-def _deal_pairs(cells: ndarray, start: int, below: int, i: int, out: ndarray) -> None:
-    uv0 = uw0 = vv0 = vw0 = ww0 = zero = splat(0)
+def _deal_pairs(cells: ndarray, start: int, below: int, i: int, out: ndarray, line: int, sums: ndarray) -> None:
+    uv0 = uw0 = vv0 = vw0 = ww0 = v0 = w0 = zero = splat(0)
     for j in range(0, out.shape[2], LANES):
-        uu, uv, uw, vw = gather_quads(cells, start + 5 * below, ramp(j), LINE, zero)
-        ww = gather_quads(cells, start + 5 * below + 1, ramp(j), LINE, zero)[3]
-        vv = 14 * uw + 2 * (uv + vw) - uu - ww  # holds at every phase, and lets a cell fit one cache line
+        uu, uv, uw, vw = gather_quads(cells, start, ramp(j), 3 * _SLOT, zero)
+        ww, u, v, w = gather_quads(cells, start + 4, ramp(j), 3 * _SLOT, zero)
+        vv = 14 * uw + 2 * (uv + vw) - uu - ww  # holds at every phase, and lets a slot fit one vector
         store(out, (5 * below, i, j), uu + slide(vv0, vv, -1) + slide(ww0, ww, -2))
         store(out, (5 * below + 1, i, j), uv + slide(vw0, vw, -1))
         store(out, (5 * below + 2, i, j), uw)
+        taps = u + slide(v0, v, -1) + slide(w0, w, -2)
+        poke(sums, (line, j), peek(sums, (line, j)) + taps)
         if below:
             store(out, (5 * below - 1, i, j), slide(uv0, uv, -1) + slide(vw0, vw, -2))
             store(out, (5 * below - 2, i, j), slide(uw0, uw, -2))
-        uv0, uw0, vv0, vw0, ww0 = uv, uw, vv, vw, ww
+            poke(sums, (line + below, j), peek(sums, (line + below, j)) + taps)
+        uv0, uw0, vv0, vw0, ww0, v0, w0 = uv, uw, vv, vw, ww, v, w

@@ -96,7 +96,9 @@ def test_folded_frames_equal_sampling_then_spreading(set_up):
     operator = Operator(motion, shape, grid, Blur.steady(psfs))
     images, weights = rng.random((2, *grid.shape), np.float32), rng.random((len(psfs), *shape), np.float32)
     expected = operator.adjoint(operator.forward(images), weights)
-    np.testing.assert_allclose(operator.normal(weights)(images), expected, atol=2e-5 * np.abs(expected).max())
+    normal, side = operator.normal_equations(operator.forward(images), weights)
+    for found in (normal(images), side):
+        np.testing.assert_allclose(found, expected, atol=2e-5 * np.abs(expected).max())
 
 
 @pytest.mark.parametrize("kind", MOTIONS)

@@ -18,7 +18,8 @@ from fastsr_kernels.simd import (
     load,
     load_span,
     load_stack,
-    scatter_records,
+    scatter_products,
+    scratch,
     splat,
     store,
     store_stack,
@@ -72,8 +73,9 @@ def gathers(array, start, rows, pitch, columns, out):
 @kernel
 def scatters(array, start, rows, pitch, columns, step):
     four = splat(1e6), splat(1e6), splat(1e6), splat(1e6)
-    record = bundle(four + four + four + four)
-    scatter_records(array, start, load(rows, (0,)), pitch, load(columns, (0,)), step, record)
+    record, factors = bundle(four + four), scratch((2, LANES))
+    factors[:] = 1
+    scatter_products(array, (start, start + 8), load(rows, (0,)), pitch, load(columns, (0,)), step, record, factors)
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=str)

@@ -7,7 +7,7 @@ comparison gives a vector of 0 and 1. A bundle is a few vectors that take each o
 Only a `peek` or a `poke` can leave its array.
 """
 
-from fastsr_kernels.simd.gather import gather_patches, gather_quads, scatter_records
+from fastsr_kernels.simd.gather import gather_patches, gather_quads, scatter_products
 from fastsr_kernels.simd.memory import (
     load,
     load_span,
@@ -29,11 +29,13 @@ from fastsr_kernels.simd.vector import (
     Vector,
     absolute,
     bundle,
+    doubled,
     floor,
     lane_max,
     lane_sum,
     maximum,
     minimum,
+    pair_sums,
     ramp,
     rough_exp2,
     rough_log2,
@@ -50,6 +52,7 @@ __all__ = [
     "Vector",
     "absolute",
     "bundle",
+    "doubled",
     "floor",
     "gather_patches",
     "gather_quads",
@@ -60,6 +63,7 @@ __all__ = [
     "load_stack",
     "maximum",
     "minimum",
+    "pair_sums",
     "peek",
     "peek_span",
     "peek_stack",
@@ -69,7 +73,7 @@ __all__ = [
     "ramp",
     "rough_exp2",
     "rough_log2",
-    "scatter_records",
+    "scatter_products",
     "scratch",
     "slide",
     "splat",

@@ -11,11 +11,9 @@ from numba import types
 from numba.core import cgutils
 
 from fastsr_kernels.simd.vector import (
-    FLOATS,
     INT,
     INTS,
     LANES,
-    LINE,
     LONG,
     VECTOR,
     broadcast,
@@ -113,34 +111,37 @@ def gather_patches(_: Any, array: Any, start: Any, rows: Any, pitch: Any, column
 
 
 @intrinsic
-def scatter_records(_: Any, array: Any, start: Any, rows: Any, pitch: Any, columns: Any, step: Any, record: Any) -> Any:
-    """Add each lane's bundle of 16 values to the floats from `array.flat[start + rows * pitch + columns * step]`."""
+def scatter_products(
+    _: Any, array: Any, offsets: Any, rows: Any, pitch: Any, columns: Any, step: Any, record: Any, factors: Any
+) -> Any:
+    """Add multiples of each lane's `record`, a bundle of 4, 8, 12 or 16 values, to consecutive floats.
+
+    `factors[n, lane]` times it goes to `array.flat[offsets[n] + rows * pitch + columns * step]`, for each of the rising
+    `offsets`. Like a `peek`, the reading of `factors` is not checked.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        values = members(context, builder, args[6], record)
-        stride = context.cast(builder, args[5], step, types.int64)
-        lanes = _Lanes(context, builder, signature, args, LONG(LINE), stride)
+        values, places = members(context, builder, args[6], record), cgutils.unpack_tuple(builder, args[1])
+        reach = builder.add(builder.sub(places[-1], places[0]), LONG(len(values)))
+        placed = signature.replace(args=(array, types.int64, *signature.args[2:])), (args[0], places[0], *args[2:])
+        lanes = _Lanes(context, builder, *placed, reach, context.cast(builder, args[5], step, types.int64))
+        scalars = context.make_array(factors)(context, builder, args[7]).data
+        quads = [_transpose_quads(builder, values[n : n + 4]) for n in range(0, len(values), 4)]
         with builder.if_then(lanes.have_room, likely=True):
-            for n in range(0, LINE, LANES):
-                for address, addend in zip(lanes.addresses, _transpose(builder, values[n : n + LANES]), strict=True):
-                    at = builder.bitcast(builder.gep(address, [LONG(n)]), FLOATS.as_pointer())
-                    builder.store(builder.fadd(builder.load(at, align=4), addend), at, align=4)
+            for lane, address in enumerate(lanes.addresses):
+                own = list(range(lane // 4 * 4, lane // 4 * 4 + 4))
+                for first in range(0, len(quads), 2):
+                    pair = [each[lane % 4] for each in quads[first : first + 2]]
+                    part = shuffle(builder, pair[0], pair[-1], own + [LANES + n for n in own] * (len(pair) - 1))
+                    for n, place in enumerate(places):
+                        at = builder.gep(address, [builder.add(builder.sub(place, places[0]), LONG(4 * first))])
+                        _add_multiple(builder, at, builder.load(builder.gep(scalars, [LONG(n * LANES + lane)])), part)
 
-    return (types.none(array, start, rows, pitch, columns, step, record), generate) if is_plain(array) else None
+    arguments = array, offsets, rows, pitch, columns, step, record, factors
+    return (types.none(*arguments), generate) if is_plain(array) and is_plain(factors) else None
 
 
-def _transpose(builder: Any, vectors: list[Any]) -> list[Any]:
-    """Swap the lane's number with the vector's."""
-
-    def swapped(parts: list[Any]) -> list[Any]:
-        """The same for groups of four lanes: each pass moves one bit of their number."""
-        picks = [[lane for lane in range(2 * LANES) if lane // 4 % 2 == odd] for odd in (0, 1)]
-        for _ in range(len(parts).bit_length() - 1):
-            parts = [
-                shuffle(builder, a, b, lanes) for lanes in picks for a, b in zip(parts[::2], parts[1::2], strict=True)
-            ]
-        return parts
-
-    quads = [_transpose_quads(builder, vectors[n : n + 4]) for n in range(0, LANES, 4)]
-    records = [swapped(list(parts)) for parts in zip(*quads, strict=True)]
-    return [records[lane % 4][lane // 4] for lane in range(LANES)]
+def _add_multiple(builder: Any, address: Any, factor: Any, part: Any) -> None:
+    at, spread = builder.bitcast(address, part.type.as_pointer()), broadcast(builder, factor, part.type.count)
+    product = builder.fmul(spread, part, flags=("contract",))
+    builder.store(builder.fadd(builder.load(at, align=4), product, flags=("contract",)), at, align=4)

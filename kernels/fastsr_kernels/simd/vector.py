@@ -71,9 +71,9 @@ def shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(INT, len(lanes)), lanes))
 
 
-def broadcast(builder: Any, scalar: Any) -> Any:
+def broadcast(builder: Any, scalar: Any, lanes: int = LANES) -> Any:
     single = builder.insert_element(ir.Constant(ir.VectorType(scalar.type, 1), None), scalar, INT(0))
-    return shuffle(builder, single, single, [0] * LANES)
+    return shuffle(builder, single, single, [0] * lanes)
 
 
 def call(builder: Any, name: str, returns: Any, *arguments: Any, flags: tuple[str, ...] = ()) -> Any:
@@ -168,6 +168,28 @@ def slide(_: Any, first: Any, second: Any, by: Any) -> Any:
         return None
     lanes = [by.literal_value % LANES + lane for lane in range(LANES)]
     return _widest(first, second)(first, second, by), _lowering(lambda builder, a, b, _: shuffle(builder, a, b, lanes))
+
+
+@intrinsic
+def pair_sums(_: Any, span: Any) -> Any:
+    """A bundle of two vectors as one: the sum of each even lane and the next."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first, second = members(context, builder, args[0], span)
+        return builder.fadd(*(shuffle(builder, first, second, list(range(odd, 2 * LANES, 2))) for odd in (0, 1)))
+
+    return VECTOR(span), generate
+
+
+@intrinsic
+def doubled(_: Any, vector: Any) -> Any:
+    """A vector as a bundle of two, with each lane twice."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        halves = ([(first + lane) // 2 for lane in range(LANES)] for first in (0, LANES))
+        return joined(builder, [shuffle(builder, args[0], args[0], lanes) for lanes in halves])
+
+    return VectorType(2)(vector), generate
 
 
 @intrinsic
