@@ -17,7 +17,6 @@ from numpy import ndarray
 from fastsr.methods.back_projection import fitted_to_reference
 from fastsr.methods.problem import Problem
 from fastsr.methods.reweighting import Reweighting
-from fastsr.model.noise import Noise
 from fastsr.optim.data_term import DataTerm
 from fastsr.optim.flux import with_measured_flux
 from fastsr.optim.priors.filter_bank import FilterBank, channel_factors
@@ -45,9 +44,7 @@ class Auto:
 
     def solve(self, problem: Problem) -> Reconstruction:
         scene, grid = problem.scene, problem.grid
-        sigma = min(scene.noise.total(scene.colour.energies.sum()), _WIDEST_RATIO * scene.noise.sigma)
-        noise = replace(scene.noise, sigma=_flat_sigma(scene.noise, sigma))
-        sigma *= noise.dim**0.5  # the prior must spare the detail of the quietest parts
+        sigma, noise = unit_error(scene), replace(scene.noise, sigma=_flat_sigma(scene))
         prior = FilterBank(sigma, scene.density, scene.blur.width, grid.zoom)
         factors = np.float32(scene.request.strength) * channel_factors(scene.colour.energies)
         jitter = min(noise.jitter, _MOST_JITTER)
@@ -55,7 +52,7 @@ class Auto:
         zoom = max(grid.zoom / scene.frame_weights[scene.reference].item(), min(grid.zoom, 2))
         repeated = (jitter * zoom) ** 2 / 8 * (1 + (jitter / _COARSE) ** 4)
         effort = _FLOW_EFFORT if scene.motion.estimates_flow else 1
-        reweighting = Reweighting(problem, noise, (sigma / noise.sigma) ** 2, len(prior.steps))
+        reweighting = Reweighting(problem, noise, sigma**2, len(prior.steps))
         bound = LowerBound(problem.burst, grid, scene.noise.sigma * noise.dim**0.5, scene.blur.shaken[scene.reference])
         image = reweighting.start.average()
 
@@ -89,12 +86,21 @@ class Auto:
         return replace(fit, image=image)
 
 
-def _flat_sigma(noise: Noise, total: float) -> float:
+def unit_error(scene: Scene) -> float:
+    """Of a sample whose weight is 1. It is that of the quietest parts, whose detail the prior must spare."""
+    return _total_error(scene) * scene.noise.dim**0.5
+
+
+def _total_error(scene: Scene) -> float:
+    return min(scene.noise.total(scene.colour.energies.sum()), _WIDEST_RATIO * scene.noise.sigma)
+
+
+def _flat_sigma(scene: Scene) -> float:
     """That of a sample on flat ground.
 
     Jitter that comes with many outliers is motion's, and stays on slopes. Else it is a codec's, and spills over.
     """
-    return max(noise.sigma, total / min(1 + 3 * noise.outliers, _SPILL))
+    return max(scene.noise.sigma, _total_error(scene) / min(1 + 3 * scene.noise.outliers, _SPILL))
 
 
 def _plane_groups(problem: Problem) -> list[tuple[slice, float]]:

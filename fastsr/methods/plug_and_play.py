@@ -7,7 +7,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr.errors import InputError
-from fastsr.methods.auto import Auto
+from fastsr.methods.auto import Auto, unit_error
 from fastsr.methods.parameters import Parameters, count, internal, positive
 from fastsr.methods.problem import Problem
 from fastsr.model.burst import mixed
@@ -44,11 +44,11 @@ class PlugAndPlay(Parameters):
     steps: int = count(6)
 
     def prepare(self, scene: Scene) -> tuple["PlugAndPlay", Scene]:
-        return self._filled(sigma=_error(scene) * scene.sensor.unit), scene
+        return self._filled(sigma=unit_error(scene) * scene.sensor.unit), scene
 
     def solve(self, problem: Problem) -> Reconstruction:
         scene, start = problem.scene, Auto().solve(problem)
-        rho = np.float32(_WEIGHT * scene.request.strength * (_error(scene) / internal(self.sigma, scene, 1)) ** 2)
+        rho = np.float32(_WEIGHT * scene.request.strength * (unit_error(scene) / internal(self.sigma, scene, 1)) ** 2)
         u, identity = np.zeros_like(start.image), np.zeros((len(OFFSETS), *problem.grid.shape), np.float32)
         identity[0] = 1
 
@@ -70,8 +70,3 @@ class PlugAndPlay(Parameters):
             )
         channels = (np.moveaxis(denoised.reshape(values.shape), -1, 0) - scene.sensor.zero) / scene.sensor.unit
         return mixed(scene.colour.basis, np.ascontiguousarray(channels, np.float32))
-
-
-def _error(scene: Scene) -> float:
-    """Of a sample whose weight is 1."""
-    return scene.noise.total(scene.colour.energies.sum()) * scene.noise.dim**0.5

@@ -1,6 +1,7 @@
 """The default method's data term, from round to round: flow, sample weights, bounds, and frames to check against."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from numpy import ndarray
@@ -22,19 +23,19 @@ _SPARE_FROM = 5  # frames
 
 
 class Reweighting:
-    """The weights are renewed before each of the first `rounds`, until they settle. `unit` multiplies them.
+    """The weights are renewed before each of the first `rounds`, until they settle. A `variance` weighs 1.
 
     While they change, a frame near the reference is left out. The estimate is checked against that frame at the last
     renewal, and against the reference at the end.
     """
 
-    def __init__(self, problem: Problem, noise: Noise, unit: float, rounds: int) -> None:
+    def __init__(self, problem: Problem, noise: Noise, variance: float, rounds: int) -> None:
         burst, grid, reference = problem.burst, problem.grid, problem.burst.reference
         if problem.assembled:  # its weights are final
             self._problem, self._rounds, self.start = problem, 0, problem.data_term()
             return
         self._noise, self._enlargement = noise, Enlargement(burst, grid)
-        self._unit = np.float32(unit) * problem.scene.frame_weights[:, None, None]
+        self._unit = np.float32(variance) * problem.scene.frame_weights[:, None, None]
         self._falls_back = not problem.scene.blur.shaken[reference]  # a smeared enlargement is no safer
         has_spare = self._falls_back and len(burst.weights) >= _SPARE_FROM
         self._spare = [reference + (2 if reference < 2 else -2)] * has_spare
@@ -43,7 +44,7 @@ class Reweighting:
         burst, self._first = weigh_against_reference(burst.imputed(views), views, noise, problem.scene.blur, grid.scale)
         self._problem, self._weights = replace(problem, burst=burst), self._first
         self._rounds, self._failures = rounds, list[ndarray]()
-        self.start = self._data_term(problem.operator, burst, self._first.precisions * self._unit, 0, 1)
+        self.start = self._data_term(problem.operator, burst, self._unit, 0, 1)
 
     def update(self, data: DataTerm, image: ndarray, n: int) -> DataTerm:
         scene, renews = self._problem.scene, n < self._rounds
@@ -64,12 +65,9 @@ class Reweighting:
         predicted[:, predicted[0] == 0] = np.nan
         unseen, before = predicted[:, self._spare], self._weights.kept
         self._weights = weigh_against_estimate(burst, predicted, self._noise, scene.blur, n)
-        # The fourth root of the reference's weights lasts: an estimate confirms its own ghosts.
-        weights = self._weights.precisions * np.sqrt(np.sqrt(self._first.inliers))
+        np.multiply(self._weights.precisions, self._lasting, out=self._weights.precisions)
         # A frame that is often seen to err also errs where that does not show.
-        shares = self._weights.inliers.sum((1, 2)) / np.maximum(np.count_nonzero(burst.weights, (1, 2)), 1)
-        weights *= self._unit * shares[:, None, None].astype(np.float32)
-        data = self._data_term(operator, burst, weights, n, before)
+        data = self._data_term(operator, burst, self._unit * self._weights.shares[:, None, None], n, before)
         if self._spare and n + 1 == self._rounds:
             self._failures += self._failure(burst.only(self._spare), unseen, self._enlarged[:, 1:])
         return data
@@ -90,12 +88,18 @@ class Reweighting:
             return replace(fit, image=image, fallback=shares)
         return fit
 
+    @cached_property
+    def _lasting(self) -> ndarray:
+        """What stays of the weights against the reference, since an estimate confirms its own ghosts."""
+        return np.sqrt(np.sqrt(self._first.inliers))
+
     def _failure(self, frame: Burst, predicted: ndarray, enlarged: ndarray) -> list[ndarray]:
         """A caller who asks for a stronger prior accepts a looser fit."""
         looser = max(self._problem.scene.request.strength, 1)
         return failure(frame, predicted, enlarged, self._noise, self._problem.grid, looser)
 
-    def _data_term(self, operator: Operator, burst: Burst, weights: ndarray, n: int, kept_before: float) -> DataTerm:
+    def _data_term(self, operator: Operator, burst: Burst, factors: ndarray, n: int, kept_before: float) -> DataTerm:
+        weights = np.multiply(self._weights.precisions, factors, out=self._weights.precisions)
         if not self._problem.scene.motion.estimates_flow and abs(self._weights.kept - kept_before) < _SETTLED:
             self._rounds = n + 1
         if n + 1 < self._rounds:

@@ -12,6 +12,7 @@ from fastsr.model.sampler import Sampler
 _UNSPLINE = np.array([-0.25, 1.5, -0.25])  # undoes scattering and then sampling
 _CRISPING = np.array([1, -4, 22, -4, 1]) / 16  # and the rest of it, which would only raise the aliasing in a view
 _MARGIN = 3  # low-res pixels
+_BRIGHTER = 0.1  # of the contrast
 
 
 class Enlargement:
@@ -48,11 +49,12 @@ class Enlargement:
         if not burst.censored:
             return predicted
         frames, places = np.divmod(burst.censored.samples, burst.weights[0].size)
-        if (own := places[frames == burst.reference]).size:
+        own = places[frames == burst.reference]
+        if own.size and burst.planes[0].max() > burst.planes[0, burst.reference].take(own).min() + _BRIGHTER:
             # Where the reference is clipped, it only says that the scene is at least so bright.
             clipped = np.zeros((1, 1, *burst.frame_shape), np.float32)
             clipped.flat[own] = 1
             bounded = np.flatnonzero(sampler.sample(smooth(self._own.adjoint(clipped), TENT)) > 0.02)
-            brighter = bounded[burst.planes.take(bounded) > predicted.take(bounded) + 0.1]
+            brighter = bounded[burst.planes.take(bounded) > predicted.take(bounded) + _BRIGHTER]
             predicted.reshape(len(predicted), -1)[:, brighter] = np.nan
         return predicted

@@ -11,6 +11,7 @@ from fastsr.model.noise import Noise
 
 _POOL = gaussian_taps(1.5)
 _FAILS = 2.0, 4.0  # ratios of misfits, from the first doubt to none of the estimate
+_STRAY = 0.1  # of a pooled share, that one sample can give
 _SLIP = 0.15  # low-res pixels, by which any prediction may be misplaced
 
 
@@ -32,9 +33,10 @@ def failure(
         return []
     slips = np.float32(noise.jitter**2 + _SLIP**2) * smooth(squared_slopes(enlarged, known), _POOL)
     ratios = ours / (plain + slips + 1e-20)
-    if not (ratios > _FAILS[0]).any():
-        return []
     shares = smooth(np.clip((ratios - _FAILS[0]) / (_FAILS[1] - _FAILS[0]), 0, 1), _POOL)
+    shares = np.maximum(shares - _STRAY, 0) / (1 - _STRAY)
+    if not shares.any():
+        return []
     return [resample(shares[None], np.linalg.inv(grid.matrix @ frame.warp.maps), grid.shape)[0, 0]]
 
 

@@ -37,7 +37,7 @@ class Tolerance(NamedTuple):
 
 # The reference is aliased, so only local means are compared with it.
 _OF_REFERENCE = Tolerance(raw=0.0, smooth=7.0, noise=2.5, detail=2.0, slope=0.01, give=1.0, knee=3.0)
-_OF_ESTIMATE = Tolerance(raw=1.0, smooth=2.0, noise=1.1, detail=0.12, slope=0.0, give=0.7, knee=30.0)
+_OF_ESTIMATE = Tolerance(raw=1.0, smooth=4.0, noise=1.1, detail=0.12, slope=0.0, give=0.7, knee=30.0)
 _RARE, _LENIENCE = 0.02, 2.0  # a share of outliers; and what is added to `noise` and `detail` where there are none
 _KERNEL_ERROR = 30.0  # added to `noise` under shake, or the sharpest frames are rejected for their detail
 _WIDEST = 25  # times sigma², that e may be: the prior would shrink a star whose samples all weigh next to nothing
@@ -46,9 +46,10 @@ _LEAK = 0.015  # of a residual's local variance, that shows in its local mean
 
 
 class Weights(NamedTuple):
-    precisions: ndarray  # (N, h, w): sigma² / v
+    precisions: ndarray  # (N, h, w): 1 / v
     inliers: ndarray  # (N, h, w): e / v
-    kept: float  # the mean of those
+    shares: ndarray  # (N,): each frame's mean of those
+    kept: float  # and that of all frames
 
 
 def weigh_against_reference(
@@ -101,8 +102,9 @@ def _weighed(burst: Burst, predicted: ndarray, noise: Noise, tolerance: Toleranc
     precisions, inliers = np.empty((2, *burst.weights.shape), np.float32)
     terms = *map(float, noise.sensor_terms), float(noise.jitter**2), float(_WIDEST * noise.sigma**2)
     step = 1 if burst.mosaic is None else 2
-    kept = precision(
+    kept, counts = precision(
         burst.planes, predicted, burst.weights, terms, tuple(tolerance), burst.reference, step, precisions, inliers
+    ).T
+    return Weights(
+        precisions, inliers, (kept / np.maximum(counts, 1)).astype(np.float32), kept.sum() / max(counts.sum(), 1)
     )
-    precisions *= np.float32(noise.sigma**2)
-    return Weights(precisions, inliers, kept)

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy import ndarray
 
-from fastsr_kernels.jit import helper, kernel, prange, total
+from fastsr_kernels.jit import helper, kernel, prange
 from fastsr_kernels.simd import (
     HUGE,
     LANES,
@@ -24,6 +24,7 @@ from fastsr_kernels.simd import (
 )
 
 UNJUDGED = 0.01  # samples of less weight say nothing about their neighbours
+CHROMA = 0.25  # how much its misfit counts: a camera interpolates chroma from fewer samples than luma, so it errs more
 MISFIT, SLOPE, DETAIL, LEVEL = range(4)
 _VALUE, _KNOWN, _RESIDUAL = range(3)
 _RING = 8  # rows
@@ -41,14 +42,14 @@ def precision(
     step: int,  # between samples of one colour
     out: ndarray,  # (N, h, w)
     inliers: ndarray,  # (N, h, w)
-) -> float:
-    """out = 1 / variance, and inliers = expected / variance. Returns the mean of those over the valid samples."""
-    kept, counts = np.empty(len(out)), np.empty(len(out))
+) -> ndarray:
+    """out = 1 / variance, and inliers = expected / variance. Returns (N, 2): each frame's inliers and valid samples."""
+    sums = np.empty((len(out), 2))
     for k in prange(len(out)):
-        kept[k], counts[k] = _weigh_frame(
+        sums[k, 0], sums[k, 1] = _weigh_frame(
             observed, predicted, weights, noise, tolerance, reference, step, np.int64(k), out, inliers
         )
-    return total(kept) / (total(counts) + 1e-20)
+    return sums
 
 
 @helper
@@ -109,7 +110,7 @@ def _measure(observed: ndarray, rows: ndarray, tolerance: Floats, step: int, k: 
             up, down, left, right = up * known, down * known, left * known, right * known
             laplacian, raw = up + down + left + right, peek(rows, (c, _RESIDUAL, row, at))
             smoothed = (_tent(rows, c, i - 1, at) + 2 * _tent(rows, c, i, at) + _tent(rows, c, i + 1, at)) * 0.0625
-            misfit = (raw_share * raw * raw + smooth_share * smoothed * smoothed) * inside
+            misfit = (raw_share * raw * raw + smooth_share * smoothed * smoothed) * inside * (CHROMA if c else 1)
             slope = (up * up + down * down + left * left + right * right) * (0.5 / step**2)
             measured = bundle((misfit, slope, laplacian * laplacian * (1 / 32)))
             if c:

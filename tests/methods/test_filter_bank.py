@@ -154,6 +154,17 @@ def test_noise_alone_grows_no_detail():
     assert rms(deblurred(np.zeros((64, 64)), PRIOR)) < 0.25 * PRIOR.noise / PRIOR.density**0.5
 
 
+def test_print_too_small_to_resolve_grows_no_letters():
+    """Letters of 5 x 3 pixels. Past a third of a cycle a pixel, the blur leaves under a hundredth of them."""
+    letters = np.pad(np.random.default_rng(4).random((8, 5, 16, 3)) < 0.5, [(0, 0), (0, 3), (0, 0), (0, 1)])
+    page, frequencies = 100.0 * letters.reshape(64, 64), np.fft.fftfreq(64)
+    unseen = np.hypot(frequencies[:, None], frequencies) > 1 / 3
+    truth, found = (
+        np.fft.ifft2(np.fft.fft2(x) * unseen).real for x in (page, deblurred(page, FilterBank(2, 3, 1.5, 3)))
+    )
+    assert rms(found) < 0.1 * rms(truth)
+
+
 def test_a_bright_star_keeps_its_flux_and_has_no_ring():
     rows, cols = np.mgrid[-24:24, -24:24] + 0.3
     star = 1e4 * PRIOR.noise * np.exp(-(rows**2 + cols**2) / 2)

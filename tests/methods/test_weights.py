@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage
 
 from fastsr.optim.weights import Tolerance
-from fastsr_kernels.precision import precision
+from fastsr_kernels.precision import CHROMA, precision
 
 DARK, SHOT, LEAST, JITTER, MOST = NOISE = 0.002, 0.004, 0.001, 0.01, 0.006
 TOLERANCE = Tolerance(raw=1.0, smooth=2.0, noise=1.5, detail=0.1, slope=0.01, give=0.5, knee=10.0)
@@ -18,7 +18,8 @@ def filtered(values, taps):
 def expected_weights(observed, predicted, weights, step):
     rises = np.array([np.roll(predicted, way * step, axis) - predicted for way in (-1, 1) for axis in (2, 3)])
     residuals, t, pool = observed - predicted, TOLERANCE, [1, 2, 2, 2, 1]
-    misfit = filtered(t.raw * residuals**2 + t.smooth * filtered(residuals, [1, 2, 1]) ** 2, pool).mean(0)
+    misfit = filtered(t.raw * residuals**2 + t.smooth * filtered(residuals, [1, 2, 1]) ** 2, pool)
+    misfit = (misfit[0] + CHROMA * misfit[1:].sum(0)) / len(misfit)
     slope = filtered((rises**2).sum(0) / 2 / step**2, pool)
     own = filtered(t.detail * rises.sum(0) ** 2 / 32, pool).mean(0) + t.slope * slope.mean(0)
     sensor = np.maximum(DARK + SHOT * predicted[0], LEAST) / weights
@@ -36,8 +37,8 @@ def test_the_kernel_follows_the_formula(channels, step):
     observed = predicted + (rng.normal(size=predicted.shape) * np.linspace(0, 0.3, 37)).astype("f4")
     weights = rng.uniform(0.5, 1, predicted.shape[1:]).astype("f4")
     found = np.empty((2, *weights.shape), "f4")
-    kept = precision(observed, predicted.copy(), weights, NOISE, tuple(TOLERANCE), 0, step, *found)
+    kept, counts = precision(observed, predicted.copy(), weights, NOISE, tuple(TOLERANCE), 0, step, *found).T
     expected = np.array(expected_weights(observed, predicted, weights, step))
     np.testing.assert_allclose(found[..., 4:-4, 4:-4], expected[..., 4:-4, 4:-4], rtol=2e-3)
     assert expected[1].min() < 0.1
-    assert kept == pytest.approx(found[1].mean(), rel=1e-4)
+    np.testing.assert_allclose(kept / counts, found[1].mean((1, 2)), rtol=1e-4)

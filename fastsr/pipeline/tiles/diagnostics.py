@@ -39,12 +39,12 @@ class Diagnostics:
     def of(cls, tile: Tile, solution: Reconstruction, step: int) -> "Diagnostics":
         burst, inliers = solution.data.burst, solution.inliers
         weights, own = (each[:, ::step, ::step] for each in (solution.data.weights, burst.weights))
-        inliers = weights / (own + np.float32(1e-30)) if inliers is None else inliers[:, ::step, ::step]
+        inliers = np.minimum(weights / (own + np.float32(1e-30)), 1) if inliers is None else inliers[:, ::step, ::step]
         return cls(
             tile,
             burst.origins,
             burst.warp if step == 1 else Warp(burst.warp.maps),
-            np.clip(255.5 * inliers, 0, 255).astype(np.uint8),
+            np.multiply(inliers, np.float32(255.5), out=np.empty(inliers.shape, np.uint8), casting="unsafe"),
             np.array([np.einsum("nij->n", weights), [np.count_nonzero(each) for each in own > 0]]),
             0 if solution.fallback is None else float(tile.cropped(solution.fallback[None]).sum()),
             solution.changes,

@@ -171,28 +171,6 @@ def slide(_: Any, first: Any, second: Any, by: Any) -> Any:
 
 
 @intrinsic
-def pair_sums(_: Any, span: Any) -> Any:
-    """A bundle of two vectors as one: the sum of each even lane and the next."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first, second = members(context, builder, args[0], span)
-        return builder.fadd(*(shuffle(builder, first, second, list(range(odd, 2 * LANES, 2))) for odd in (0, 1)))
-
-    return VECTOR(span), generate
-
-
-@intrinsic
-def doubled(_: Any, vector: Any) -> Any:
-    """A vector as a bundle of two, with each lane twice."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        halves = ([(first + lane) // 2 for lane in range(LANES)] for first in (0, LANES))
-        return joined(builder, [shuffle(builder, args[0], args[0], lanes) for lanes in halves])
-
-    return VectorType(2)(vector), generate
-
-
-@intrinsic
 def bundle(_: Any, vectors: Any) -> Any:
     """A tuple of vectors, or of scalars, as a bundle."""
 
