@@ -14,6 +14,7 @@ from fastsr.methods.registry import method_for
 from fastsr.pipeline.georeferenced import with_stated_placement
 from fastsr.pipeline.many import each_burst
 from fastsr.pipeline.placement import place_frames
+from fastsr.pipeline.stated import solved_as_stated
 from fastsr.pipeline.tiles.canvas import Canvas, check_apart, output_dtype
 from fastsr.pipeline.tiles.progress import Progress, reporting
 from fastsr.pipeline.tiles.workers import check_client, prepared_job
@@ -116,8 +117,10 @@ def super_resolve(
     check_apart(frames, out)
     canvas = Canvas(request, output_dtype(request, dtype, out), out, overwrite)
     with reporting(progress, canvas.tile_count, "tile") as advance:
-        job = prepared_job(with_stated_placement(request), solver, canvas.dtype)
-        image, diagnostics = canvas.fill(job, client, advance)
+        request = with_stated_placement(request)
+        stated = solved_as_stated(request, solver, canvas.dtype)
+        job, solution = stated or (prepared_job(request, solver, canvas.dtype), None)
+        image, diagnostics = canvas.fill(job, client, advance, solution)
     settings = {
         "scale": scale,
         "method": method,

@@ -66,12 +66,23 @@ def test_refusals():
         fastsr.Plan((32, 32), **known(simulation)).map([simulation.frames, simulation.frames[1:]])
 
 
-def test_frames_that_fit_what_was_given_are_solved_once_with_nothing_estimated(monkeypatch):
+def test_frames_that_fit_what_was_given_are_solved_at_once(monkeypatch):
     simulation = burst(side=64)
     monkeypatch.delattr(workers, "estimate_scene")
     result = fastsr.super_resolve(simulation.frames, **known(simulation))
     np.testing.assert_array_equal(result.image, fastsr.Plan((32, 32), **known(simulation))(simulation.frames))
     assert pickle.loads(pickle.dumps(result)).transfer == "linear"
+
+
+@pytest.mark.parametrize("colour", [False, True])
+def test_their_transfer_curve_is_still_found(monkeypatch, colour):
+    simulation = burst(colour=colour, srgb=True, optics=0.45)
+    monkeypatch.delattr(workers, "estimate_scene")
+    found, linear = (
+        fastsr.super_resolve(simulation.frames, **known(simulation), transfer=t) for t in ("auto", "linear")
+    )
+    assert found.transfer == "srgb"
+    assert psnr(found.image, simulation.truth) > psnr(linear.image, simulation.truth) + 1
 
 
 @pytest.mark.parametrize("spoiled", [np.s_[1], np.s_[1, 9:12, 9:12], np.s_[4, 9:12, 9:12]])

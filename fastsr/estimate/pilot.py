@@ -81,15 +81,27 @@ def deviation(pilots: Sequence[Pilot]) -> float:
 
 def solve_pilot(scene: Scene, window: Grid) -> Pilot:
     """Minimises |A x - y|² + weight * |gradient x|², with Wiener's weight for the scene's noise and slopes."""
-    psf = gaussian_psf(max(_NARROW_BLUR * window.zoom, 0.5))
-    blur = Blur.steady([psf] * len(scene.used))
-    data = luma_data_term(scene, window.padded(blur.margin).in_whole_vectors(), blur)
+    blur = _narrow_blur(scene)
+    return _solved(scene, window, luma_data_term(scene, window.padded(blur.margin).in_whole_vectors(), blur))
+
+
+def solve_trusting_pilot(scene: Scene, grid: Grid, burst: Burst) -> Pilot:
+    """Of the whole view, from frames that are read already on a `grid` around it and are taken to have no outliers."""
+    operator = Operator(burst.warp, burst.frame_shape, grid, _narrow_blur(scene))
+    return _solved(scene, scene.request.grid, DataTerm(operator, burst.luma, burst.luma.weights))
+
+
+def _narrow_blur(scene: Scene) -> Blur:
+    return Blur.steady([gaussian_psf(max(_NARROW_BLUR * scene.request.grid.zoom, 0.5))] * len(scene.used))
+
+
+def _solved(scene: Scene, window: Grid, data: DataTerm) -> Pilot:
     own = data.burst.only([scene.reference])
     # The scene's energy leaves out rare peaks. Where stars are all there is, smearing them would misplace the frames.
     energy = max(scene.colour.energies[0], float(squared_slopes(own.planes, own.weights > 0).mean()) / 8)
     prior = Quadratic(np.full(1, min(0.3 * (scene.noise.sigma * window.zoom) ** 2 / energy, 10) + 1e-3))
     image = reconstruct(data, prior, [_STEPS]).image
-    return Pilot(window, data, prior, image, psf, refined_warp(scene, data, image))
+    return Pilot(window, data, prior, image, data.operator.blur.psfs[0], refined_warp(scene, data, image))
 
 
 def luma_data_term(scene: Scene, grid: Grid, blur: Blur) -> DataTerm:

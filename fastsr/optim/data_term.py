@@ -32,6 +32,8 @@ class DataTerm:
         return self.with_burst(replace(self.burst, planes=planes))
 
     def with_burst(self, burst: Burst) -> "DataTerm":
+        if burst is self.burst:
+            return self
         other = DataTerm(self.operator, burst, self.weights)
         other._normals, other._coverages = self._normals, self._coverages
         return other

@@ -7,41 +7,53 @@ import numpy as np
 from fastsr.errors import InputError
 from fastsr.estimate.flaws import channel_offsets
 from fastsr.estimate.noise import is_noise
-from fastsr.estimate.optics.blur import estimate_optics
+from fastsr.estimate.optics.blur import estimate_optics, srgb_range
 from fastsr.estimate.overview import read_overview
+from fastsr.estimate.pilot import solve_trusting_pilot
 from fastsr.estimate.windows import is_its_own_sample
 from fastsr.methods.auto import Auto
 from fastsr.methods.problem import Method, Problem
-from fastsr.model.geometry import Warp
+from fastsr.model.geometry import Grid, Warp
 from fastsr.model.motion import Motion
 from fastsr.model.photometry import Colour, Sensor
+from fastsr.optim.reconstruct import Reconstruction
 from fastsr.pipeline.estimation import plain_scene, with_colour_and_noise
 from fastsr.pipeline.tiles.job import Job
 from fastsr.pipeline.tiles.tiling import Tiling
+from fastsr.pipeline.tiles.workers import kernels_for
 from fastsr.scene.request import Request, anchor
 from fastsr.scene.scene import Scene, Selection
 
 
-def solved_as_stated(request: Request, method: Method, dtype: np.dtype) -> Job | None:
-    """A job that is solved already, if its solve leaves only the stated noise: there is then nothing to estimate.
+def solved_as_stated(request: Request, method: Method, dtype: np.dtype) -> tuple[Job, Reconstruction] | None:
+    """A job and its only tile, if that leaves only the stated noise: there is then nothing more to estimate.
 
-    It is tried on small views alone, where it costs no more than a pilot. Offset channels would leave no residual.
+    It is tried on small views alone, where little is lost if it fails. Offset channels would leave no residual.
     """
     is_stated = isinstance(request.motion, Warp) and request.psfs and request.noise and request.best is None
     if not (is_stated and isinstance(method, Auto) and is_its_own_sample(request)):
         return None
     if len(tiling := Tiling(request)) > 1 or channel_offsets(request) is not None:
         return None
-    try:
-        scene = _with_range(stated_scene(request), request)
-    except InputError:  # another reference may do
-        return None
-    grid = tiling.tiles(scene)[0].solved_grid(scene)
+    with kernels_for(request):
+        try:
+            scene = _with_range(stated_scene(request), request)
+        except InputError:  # another reference may do
+            return None
+        problem = _trusting_problem(scene, tiling.tiles(scene)[0].solved_grid(scene))
+        fit = method.solve(replace(problem, assembled=problem.data_term()))
+        return (Job(problem.scene, method, dtype), fit) if is_noise(fit, problem.scene.noise.sigma) else None
+
+
+def _trusting_problem(scene: Scene, grid: Grid) -> Problem:
+    """With the colours and the transfer curve, from one reading of the frames."""
     burst = scene.read(grid)
-    scene = estimate_optics(with_colour_and_noise(scene, [burst.only([scene.reference])]), [], finds_transfer=True)
-    problem = Problem(scene, grid, burst.in_basis(scene.colour.basis))
-    fit = method.solve(replace(problem, assembled=problem.data_term()))
-    return Job(scene, method, dtype, [fit]) if is_noise(fit, scene.noise.sigma) else None
+    scene = with_colour_and_noise(scene, [burst.only([scene.reference])])
+    burst = burst.in_basis(scene.colour.basis)
+    # A transfer curve leaves no residual, and the solve's prior smooths away its marks on the edges.
+    may_be_curved = scene.request.transfer == "auto" and srgb_range(scene) is not None
+    pilots = [solve_trusting_pilot(scene, grid, burst)] if may_be_curved else []
+    return Problem(estimate_optics(scene, pilots, finds_transfer=True), grid, burst)
 
 
 def stated_scene(request: Request) -> Scene:

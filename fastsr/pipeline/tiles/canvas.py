@@ -16,6 +16,7 @@ from fastsr.io.formats import ZARR, format_of
 from fastsr.io.output import is_widened
 from fastsr.io.sinks import WideningSink
 from fastsr.io.stamps import Stamps, files_behind
+from fastsr.optim.reconstruct import Reconstruction
 from fastsr.pipeline.tiles.diagnostics import Diagnostics
 from fastsr.pipeline.tiles.fingerprint import fingerprint
 from fastsr.pipeline.tiles.job import Job
@@ -40,7 +41,9 @@ class Canvas:
         else:
             check_sink(out, self.shape, dtype, inputs=inputs, overwrite=overwrite)
 
-    def fill(self, job: Job, client: Any, advance: Advance) -> tuple[Any, list[Diagnostics]]:
+    def fill(
+        self, job: Job, client: Any, advance: Advance, solution: Reconstruction | None
+    ) -> tuple[Any, list[Diagnostics]]:
         """The image, lazy if it was streamed, and what its tiles found."""
         out = np.empty(self.shape, self.dtype) if self._out is None else self._out
         stamp = fingerprint(job) if self.path and format_of(self.path) is ZARR else ""
@@ -56,7 +59,7 @@ class Canvas:
                     advance()
                 else:
                     tiles.append(tile)
-            with closing(solve_tiles(job, tiles, sink, client)) as finished:
+            with closing(solve_tiles(job, tiles, sink, client, solution)) as finished:
                 for each in finished:
                     diagnostics.append(each)
                     advance()

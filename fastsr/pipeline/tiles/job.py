@@ -1,7 +1,7 @@
 """The work on one tile, from the frames to finished pixels. Every executor runs this."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -27,7 +27,6 @@ class Job:
     scene: Scene
     method: Method
     dtype: np.dtype
-    solved: list[Reconstruction] = field(default_factory=list)  # its only tile, until that is asked for
 
     @cached_property
     def metadata(self) -> Metadata:
@@ -41,12 +40,10 @@ class Job:
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the opacity, which is as large as the output and which only its writer needs."""
-        state: dict[str, Any] = vars(self) | {"solved": []}
+        state: dict[str, Any] = vars(self)
         return state | {"metadata": replace(self.metadata, opacity=None)} if "metadata" in state else state
 
     def solve(self, tile: Tile, assembled: DataTerm | None = None) -> Reconstruction:
-        if self.solved:
-            return self.solved.pop()
         grid = tile.solved_grid(self.scene)
         solution = self.method.solve(Problem.prepare(self.scene, grid, assembled))
         return replace(solution, image=self.scene.realigned(solution.image, grid))
@@ -56,10 +53,12 @@ class Job:
         values = self.scene.to_input_units(planes)
         return cast(self.metadata.finish(values), self.dtype)
 
-    def run(self, tile: Tile, sink: Sink | None) -> tuple[Diagnostics, ndarray | None]:
-        """Solve a tile. Its pixels go into `sink`, or back to the caller if there is none."""
+    def run(
+        self, tile: Tile, sink: Sink | None, solution: Reconstruction | None = None
+    ) -> tuple[Diagnostics, ndarray | None]:
+        """Solve a tile, unless that is done. Its pixels go into `sink`, or back to the caller if there is none."""
         reuse_freed_memory()  # in a cluster's worker
-        solution = self.solve(tile)
+        solution = solution or self.solve(tile)
         diagnostics = Diagnostics.of(tile, solution, weight_step(self.scene))
         pixels = self.pixels(tile.cropped(solution.image))
         if self.metadata.nodata is not None:

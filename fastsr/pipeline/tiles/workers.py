@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Generator
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,8 +12,8 @@ from fastsr.errors import InputError
 from fastsr.io import Sink
 from fastsr.methods.problem import Method
 from fastsr.model.arrays import reuse_freed_memory
+from fastsr.optim.reconstruct import Reconstruction
 from fastsr.pipeline.estimation import estimate_scene
-from fastsr.pipeline.stated import solved_as_stated
 from fastsr.pipeline.tiles.diagnostics import Diagnostics
 from fastsr.pipeline.tiles.job import Job
 from fastsr.pipeline.tiles.tiling import Tile, Tiling
@@ -31,24 +31,31 @@ def check_client(client: Any) -> None:
         raise InputError(f"client: got a {type(client).__name__}; give a distributed.Client")
 
 
-def prepared_job(request: Request, method: Method, dtype: np.dtype) -> Job:
-    """Estimate the scene with the same build of the kernels as its tiles will use, so that only one is compiled."""
+def kernels_for(request: Request) -> AbstractContextManager:
+    """The build of the kernels that its tiles will use. Estimation uses it too, so that only one is compiled."""
     reuse_freed_memory()
-    with serially() if _is_small(request) or _has_a_thread_each(len(Tiling(request))) else nullcontext():
-        if job := solved_as_stated(request, method, dtype):
-            return job
+    return serially() if _is_small(request) or _has_a_thread_each(len(Tiling(request))) else nullcontext()
+
+
+def prepared_job(request: Request, method: Method, dtype: np.dtype) -> Job:
+    with kernels_for(request):
         method, scene = method.prepare(estimate_scene(request, method.deblurs))
     return Job(scene, method, dtype)
 
 
-def solve_tiles(job: Job, tiles: list[Tile], sink: Sink, client: Any) -> Generator[Diagnostics, None, None]:
-    """Fill the sink, yielding as each tile is finished. Closing the iterator stops the work."""
-    if client is not None:
+def solve_tiles(
+    job: Job, tiles: list[Tile], sink: Sink, client: Any, solution: Reconstruction | None = None
+) -> Generator[Diagnostics, None, None]:
+    """Fill the sink, yielding as each tile is finished. Closing the iterator stops the work.
+
+    A job of one tile may come with its `solution`.
+    """
+    if client is not None and solution is None:
         from fastsr.pipeline.tiles.cluster import solve_on
 
         return solve_on(client, job, tiles, sink)
 
-    return mapped(lambda tile: job.run(tile, sink)[0], tiles, job.scene.request)
+    return mapped(lambda tile: job.run(tile, sink, solution)[0], tiles, job.scene.request)
 
 
 def mapped(work: Callable[[Tile], T], tiles: list[Tile], request: Request) -> Generator[T, None, None]:
