@@ -17,7 +17,7 @@ _BLOCK, _REACH = 20, 4  # low-res pixels
 _NOISE_REACH = 4.5  # sigmas by which noise alone takes the least of a block under its median
 _TAIL = 4  # times the distance from the median to the lower quartile, that the darkest value is taken to be
 _NOISE_SPREAD = 3.2  # sigmas that this comes to for noise alone, by chance
-_HIDDEN = np.array([1, 4], np.float32)  # sigmas: the least and the most that are allowed for valleys that noise hides
+_HIDDEN = 1, 4  # sigmas: the least and the most that are allowed for valleys that noise hides
 _DEEPENING = 8  # times its depth in the frame, by which deblurring may deepen a valley
 _RHO = np.array([0.034, 0.004], np.float32)  # of the data's weight: where the bound was ever active, and elsewhere
 _UNBOUNDED = -1e3
@@ -80,7 +80,7 @@ def _ground(burst: Burst, grid: Grid, noise: float) -> tuple[ndarray, ndarray]:
     medians, spreads = resample(np.array([medians, spreads]), zooming(1 / rows, 1 / cols), burst.frame_shape)
     depths = np.maximum(np.maximum(medians - eroded(values, _REACH), spreads) - np.float32(_NOISE_REACH * noise), 0)
     # Valleys that noise hides in one frame still widen a block's spread.
-    hidden = np.clip(_DEEPENING * (spreads - np.float32(_NOISE_SPREAD * noise)), *np.float32(noise) * _HIDDEN)
+    hidden = np.clip(_DEEPENING * (spreads - np.float32(_NOISE_SPREAD * noise)), *(float(each * noise) for each in _HIDDEN))
     both = np.array([medians - _DEEPENING * depths - hidden, medians])
     bound, median = resample(both, np.linalg.inv(grid.matrix @ own.warp.maps[0]), grid.shape)
     return bound, median
