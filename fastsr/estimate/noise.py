@@ -15,7 +15,7 @@ from fastsr.model.burst import Burst
 from fastsr.model.convolution import smooth
 from fastsr.model.noise import Noise
 from fastsr.model.operator import Operator
-from fastsr.optim.reconstruct import Reconstruction, reconstruct
+from fastsr.optim.reconstruct import Reconstruction, minimise
 from fastsr.scene.scene import Scene
 from fastsr.threads import mapped
 from fastsr_kernels import residuals
@@ -111,11 +111,10 @@ def _block_residuals(scene: Scene, pilot: Pilot) -> tuple[ndarray, ndarray]:
     """Per block: the variances of the frames' residual and of white noise's, luma and slope²; and the lighting's."""
     burst, data, prior = pilot.burst, pilot.data, replace(pilot.prior, factors=_WEAKER * pilot.prior.factors)
     white = np.resize(_white_noise(), burst.planes.shape) / np.sqrt(burst.weights + np.float32(1e-6))
-    steps = [_FEWEST_STEPS + int((_MOST_STEPS - _FEWEST_STEPS) / max(scene.density, 1))]
-    images = [
-        reconstruct(data, prior, steps, image=pilot.image.copy()).image,
-        reconstruct(data.with_planes(white), prior, steps, image=0 * pilot.image).image,
-    ]
+    steps = _FEWEST_STEPS + int((_MOST_STEPS - _FEWEST_STEPS) / max(scene.density, 1))
+    images = pilot.image.copy(), 0 * pilot.image
+    minimise(data, prior, images[0], pilot.predicted.copy(), steps)
+    minimise(data.with_planes(white), prior, images[1], 0 * pilot.predicted, steps)
     near = np.abs(np.arange(len(burst.weights)) - burst.reference).argsort(kind="stable")[1 : 1 + _NEAREST]
     operator = Operator(burst.warp[near], burst.frame_shape, pilot.grid, data.operator.blur[near])
     predicted, own, weights = (

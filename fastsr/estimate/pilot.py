@@ -18,7 +18,7 @@ from fastsr.model.filters import squared_slopes
 from fastsr.model.geometry import Grid, Warp, shifting
 from fastsr.model.operator import Operator
 from fastsr.optim.data_term import DataTerm
-from fastsr.optim.reconstruct import Quadratic, reconstruct
+from fastsr.optim.reconstruct import Quadratic, minimise
 from fastsr.optim.weights import weigh_against_reference
 from fastsr.scene.scene import Scene
 
@@ -100,7 +100,8 @@ def _solved(scene: Scene, window: Grid, data: DataTerm) -> Pilot:
     # The scene's energy leaves out rare peaks. Where stars are all there is, smearing them would misplace the frames.
     energy = max(scene.colour.energies[0], float(squared_slopes(own.planes, own.weights > 0).mean()) / 8)
     prior = Quadratic(np.full(1, min(0.3 * (scene.noise.sigma * window.zoom) ** 2 / energy, 10) + 1e-3))
-    image = reconstruct(data, prior, [_STEPS]).image
+    image = data.average()
+    minimise(data, prior, image, None, _STEPS)
     return Pilot(window, data, prior, image, data.operator.blur.psfs[0], refined_warp(scene, data, image))
 
 

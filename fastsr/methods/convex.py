@@ -126,8 +126,10 @@ def _reweighted(
 ) -> Reconstruction:
     """IRLS. The misfit is L1 if it is given a `softness`."""
 
-    def update(data: DataTerm, image: ndarray, _: int) -> DataTerm:
-        return data if softness is None else absolute_majoriser(data, image, problem.burst.weights, softness)
+    def update(data: DataTerm, image: ndarray, predicted: ndarray | None, _: int) -> DataTerm:
+        if softness is None:
+            return data
+        return absolute_majoriser(data, data.predict(image, predicted), problem.burst.weights, softness)
 
     def majoriser(_: DataTerm, image: ndarray, __: int) -> Quadratic:
         return Quadratic(prior.factors, prior.stencil(image))

@@ -27,7 +27,7 @@ from fastsr.optim.data_term import DataTerm, predict
 from fastsr.optim.irls import absolute_majoriser
 from fastsr.optim.priors.differences import Differences
 from fastsr.optim.priors.filter_bank import channel_factors
-from fastsr.optim.reconstruct import Quadratic, Reconstruction, reconstruct, rms_change
+from fastsr.optim.reconstruct import Quadratic, Reconstruction, minimise, rms_change
 from fastsr.optim.weights import weigh_against_reference
 from fastsr.scene.scene import Scene
 from fastsr_kernels.misfit import expectation
@@ -92,11 +92,10 @@ class EM(Parameters):
         (image, mask), changes = _start(problem), []
         sharpness = relative_sharpness(problem.burst, problem.grid, problem.scene.noise.sigma)
         for stage in range(self.rounds):
-            before = image.copy()
-            if stage:
-                problem = problem.refine_flow(image)
-                mask = self._expected(problem, image, sharpness)
-            self._maximise(problem, image, mask, stage)
+            before, problem = image.copy(), problem.refine_flow(image) if stage else problem
+            predicted = predict(problem.operator, problem.burst, image)
+            mask = self._expected(problem, predicted, sharpness) if stage else mask
+            self._maximise(problem, image, predicted, mask, stage)
             changes.append(rms_change(image, before))
         return Reconstruction(image, problem.data_term(problem.burst.weights * mask), tuple(changes))
 
@@ -119,29 +118,30 @@ class EM(Parameters):
         Until a frame's kernel is right, the mask drops the very edges that show it. So the kernels do without it.
         """
         burst, luma, knee = problem.burst, problem.burst.luma, _KNEE * internal(self.span, problem.scene, 1)
-        if image is None:
-            image, mask = problem.data_term().average(), np.ones_like(burst.weights)
-        else:
-            mask = self._expected(problem, image, relative_sharpness(burst, problem.grid, problem.scene.noise.sigma))
-        self._maximise(problem, image, mask, min(stage, self.rounds - 1))
-        weights = 2 * knee * absolute_majoriser(problem.data_term(), image, burst.weights, knee).weights
+        scene, plain = problem.scene, problem.data_term()
+        image = plain.average() if image is None else image
+        predicted, mask = plain.predict(image), np.ones_like(burst.weights)
+        if stage:
+            mask = self._expected(problem, predicted, relative_sharpness(burst, problem.grid, scene.noise.sigma))
+        predicted = plain.predict(image, self._maximise(problem, image, predicted, mask, min(stage, self.rounds - 1)))
+        weights = 2 * knee * absolute_majoriser(plain, predicted, burst.weights, knee).weights
         data = DataTerm(problem.operator, luma, weights * (luma.weights > 0))
-        return image, ShakenPilot(
-            window, data, Quadratic(np.zeros(1)), burst.luma_of(image), problem.scene.psf, luma.warp
-        )
+        prior, known = Quadratic(np.zeros(1)), predicted[:1] if burst.mosaic is None else None
+        return image, ShakenPilot(window, data, prior, burst.luma_of(image), scene.psf, luma.warp, known=known)
 
-    def _expected(self, problem: Problem, image: ndarray, sharpness: ndarray) -> ndarray:
+    def _expected(self, problem: Problem, predicted: ndarray, sharpness: ndarray) -> ndarray:
         """The E step: Eq. 14, or Eq. 27 if `hard`."""
         scene, burst = problem.scene, problem.burst
         data_weight, mask = internal(self.data_weight, scene, -1), np.empty_like(burst.weights)
         log_c = 0 if self.hard else np.log(2 / (data_weight * internal(self.span, scene, 1)))
         odds, gamma = float(self.gamma * self.beta - log_c), float(self.gamma)
-        predicted = predict(problem.operator, burst, image)
         expectation(burst.planes, predicted, burst.weights, sharpness, odds, data_weight, gamma, bool(self.hard), mask)
         return mask
 
-    def _maximise(self, problem: Problem, image: ndarray, mask: ndarray, stage: int) -> None:
-        """The M step, in place: Eq. 21, then Eq. 20 by turns with its weights."""
+    def _maximise(
+        self, problem: Problem, image: ndarray, predicted: ndarray | None, mask: ndarray, stage: int
+    ) -> ndarray | None:
+        """The M step, in place: Eq. 21, then Eq. 20 by turns with its weights. It passes on A x as `minimise` does."""
         scene, softness = problem.scene, internal(self.softness, problem.scene, 1)
         weights, delta = problem.burst.weights * mask**2, internal(self.delta, scene, 1) * self.decay**stage
         mu = scene.request.strength * internal(self.eta, scene) / (internal(self.data_weight, scene, -1) * delta)
@@ -149,25 +149,16 @@ class EM(Parameters):
         shares = np.repeat(factors / len(factors), 2)
         edges = _gradients(image)
         shrink(edges, shares, delta)
-
-        def update(data: DataTerm, image: ndarray, _: int) -> DataTerm:
-            return absolute_majoriser(data, image, weights, softness)
-
-        def majoriser(_: DataTerm, image: ndarray, __: int) -> Quadratic:
-            penalties = np.empty((1, *image.shape[1:]), np.float32)
-            weigh(
-                _gradients(image) - edges,
-                shares,
-                GRADIENT.spans,
-                np.array([mu], np.float32),
-                ABSOLUTE,
-                softness,
-                penalties,
-            )
+        mus = np.array([mu], np.float32)
+        data, penalties = problem.data_term(), np.empty((1, *image.shape[1:]), np.float32)
+        for _ in range(self.reweightings):
+            predicted = data.predict(image, predicted)
+            data = absolute_majoriser(data, predicted, weights, softness)
+            weigh(_gradients(image) - edges, shares, GRADIENT.spans, mus, ABSOLUTE, softness, penalties)
             rhs = factors[:, None, None] * GRADIENT.transposed((penalties * edges).reshape(-1, 2, *image.shape[1:]))
-            return Quadratic(factors, GRADIENT.normal_stencil(penalties.repeat(2, 0)), rhs)
-
-        reconstruct(problem.data_term(), majoriser, [self.steps] * self.reweightings, update=update, image=image)
+            prior = Quadratic(factors, GRADIENT.normal_stencil(penalties.repeat(2, 0)), rhs)
+            predicted = minimise(data, prior, image, predicted, self.steps)
+        return predicted
 
 
 def _start(problem: Problem) -> tuple[ndarray, ndarray]:

@@ -46,16 +46,17 @@ class Reweighting:
         self._rounds, self._failures = rounds, list[ndarray]()
         self.start = self._data_term(problem.operator, burst, self._unit, 0, 1)
 
-    def update(self, data: DataTerm, image: ndarray, n: int) -> DataTerm:
+    def update(self, data: DataTerm, image: ndarray, known: ndarray | None, n: int) -> DataTerm:
         scene, renews = self._problem.scene, n < self._rounds
         if not n:
             return data
         if not (renews or scene.transfer):
-            return imputed(data, self._problem.burst, image) if self._problem.burst.censored and n % 2 == 0 else data
+            burst = self._problem.burst
+            return imputed(data, burst, image, known) if burst.censored and n % 2 == 0 else data
         if renews:
             self._problem = self._problem.refine_flow(image)
         burst, operator = self._problem.burst, self._problem.operator
-        predicted = predict(operator, burst, image)
+        predicted = known.copy() if known is not None and operator is data.operator else predict(operator, burst, image)
         if scene.transfer:
             burst = replace(burst, planes=as_if_blurred_after_the_curve(burst, operator, image, scene.transfer))
         burst = burst.imputed(predicted)

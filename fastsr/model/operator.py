@@ -45,7 +45,6 @@ class Operator:
     def __init__(self, warp: Warp, frame_shape: Shape, grid: Grid, blur: Blur, clamp: bool = False) -> None:
         self.grid, self.frame_shape, self.count, self.blur = grid, frame_shape, len(warp.maps), blur
         self.groups = []
-        self.latest: tuple[ndarray, ndarray] | None = None  # an image and its frames, left by a solver that knows both
         for members, psf in _share_blurs(warp, frame_shape, grid, blur.dense):
             convolution = convolution_by(psf)
             border = (convolution.radius + 0.5) * (-1 if clamp else 1)

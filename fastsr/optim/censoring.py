@@ -11,7 +11,7 @@ from fastsr.optim.data_term import DataTerm, predict
 _FEW = 0.2  # of the samples
 
 
-def imputed(data: DataTerm, burst: Burst, image: ndarray) -> DataTerm:
+def imputed(data: DataTerm, burst: Burst, image: ndarray, predicted: ndarray | None = None) -> DataTerm:
     """`data` with the planes of `burst.imputed`. The two may differ only in their censored samples.
 
     Where those are few, each frame's are listed as a frame of one row, whose flow leads to their places.
@@ -19,7 +19,7 @@ def imputed(data: DataTerm, burst: Burst, image: ndarray) -> DataTerm:
     censored, operator = burst.censored, data.operator
     assert censored
     if burst.mosaic is not None or operator.blur.varies or len(censored.samples) > _FEW * burst.weights.size:
-        return data.with_planes(burst.imputed(data.predict(image)).planes)
+        return data.with_planes(burst.imputed(data.predict(image, predicted)).planes)
     frames, rows, cols = np.unravel_index(censored.samples, burst.weights.shape)
     places = np.arange(len(frames)) - np.searchsorted(frames, frames)
     shape = len(burst.weights), 1, int(places.max(initial=0)) + 1

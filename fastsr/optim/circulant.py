@@ -73,12 +73,16 @@ def descend(
     penalty: Penalty,
     rhs: ndarray | None,
     image: ndarray,
+    predicted: ndarray,
     planes: slice,
     solve: Callable[[ndarray], ndarray],
     steps: int,
 ) -> None:
-    """Lower `(A x - y)' W (A x - y) + x' Q x - 2 rhs' x` for those `planes` of `image`, by flexible CG."""
-    predicted, x, last = data.predict(image), image[planes], None
+    """Lower `(A x - y)' W (A x - y) + x' Q x - 2 rhs' x` for those `planes` of `image`, by flexible CG.
+
+    `predicted` is A x, and changes in place with it.
+    """
+    x, last = image[planes], None
     for _ in range(steps):
         slope = np.zeros_like(x) if rhs is None else -rhs[planes]
         penalty(x, slope)
@@ -103,4 +107,3 @@ def descend(
         )
         x += length * direction
         predicted[planes] += length * seen
-    data.operator.latest = image.copy(), predicted

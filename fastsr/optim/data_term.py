@@ -15,8 +15,6 @@ from fastsr.model.operator import Operator
 
 def predict(operator: Operator, burst: Burst, image: ndarray) -> ndarray:
     """A x: the frames that `image` would give, shaped like `burst.planes`."""
-    if operator.latest and np.array_equal(image, operator.latest[0]):
-        return operator.latest[1].copy()
     return burst.as_recorded(operator.forward(image if burst.mosaic is None else mixed(burst.basis.T, image)))
 
 
@@ -38,8 +36,9 @@ class DataTerm:
         other._normals, other._coverages = self._normals, self._coverages
         return other
 
-    def predict(self, image: ndarray) -> ndarray:
-        return predict(self.operator, self.burst, image)
+    def predict(self, image: ndarray, known: ndarray | None = None) -> ndarray:
+        """A x, unless that is `known`."""
+        return predict(self.operator, self.burst, image) if known is None else known
 
     def normal(self, image: ndarray) -> ndarray:
         """A' W A x. Planes are independent, unless the frames are mosaics."""

@@ -38,7 +38,7 @@ class Reconstruction:
     fallback: ndarray | None = None  # (H, W): the share of each pixel that is a plain enlargement
 
 
-Update = Callable[[DataTerm, ndarray, int], DataTerm]  # of the data term, from the image and the round's number
+Update = Callable[[DataTerm, ndarray, ndarray | None, int], DataTerm]  # from x, A x if known, and the round's number
 Majoriser = Callable[[DataTerm, ndarray, int], Quadratic]
 
 
@@ -58,12 +58,15 @@ def reconstruct(
     solved by itself, with its share of the steps.
     """
     image, changes = data.average() if image is None else image, []
+    predicted = None
     for n, count in enumerate(steps):
         before = image[:, ::4].copy()
-        data = update(data, image, n) if update else data
+        if update:
+            operator, data = data.operator, update(data, image, predicted, n)
+            predicted = predicted if data.operator is operator else None
         quadratic = prior if isinstance(prior, Quadratic) else prior(data, image, n)
         for planes, share in groups:
-            _minimise(data, quadratic, image, planes, math.ceil(share * count), tolerance)
+            predicted = minimise(data, quadratic, image, predicted, math.ceil(share * count), planes, tolerance)
         changes.append(rms_change(image[:, ::4], before))
     return Reconstruction(image, data, tuple(changes))
 
@@ -73,7 +76,16 @@ def rms_change(image: ndarray, before: ndarray) -> float:
     return math.sqrt(np.vdot(change, change) / change.size)
 
 
-def _minimise(data: DataTerm, prior: Quadratic, image: ndarray, planes: slice, steps: int, tolerance: float) -> None:
+def minimise(
+    data: DataTerm,
+    prior: Quadratic,
+    image: ndarray,
+    predicted: ndarray | None,
+    steps: int,
+    planes: slice = np.s_[:],
+    tolerance: float = 0.0,
+) -> ndarray | None:
+    """One round, in place. Where the frames' blurs differ A x is dear, so it is taken as `predicted` and returned."""
     factors, stencil = np.asarray(prior.factors, np.float32)[planes], prior.stencil
 
     def penalty(direction: ndarray, applied: ndarray) -> float:
@@ -96,6 +108,9 @@ def _minimise(data: DataTerm, prior: Quadratic, image: ndarray, planes: slice, s
             if stencil is None
             else model.inner_solve(penalty, preconditioner, steps, bool(prior.preconditioner))
         )
-        return descend(data, penalty, prior.rhs, image, planes, *solver)
+        predicted = data.predict(image, predicted)
+        descend(data, penalty, prior.rhs, image, predicted, planes, *solver)
+        return predicted
     rhs = data.rhs[planes] if prior.rhs is None else data.rhs[planes] + prior.rhs[planes]
     conjugate_gradients(product, rhs, preconditioner, image[planes], steps, tolerance)
+    return None

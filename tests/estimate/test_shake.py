@@ -18,7 +18,7 @@ from fastsr.model.blur import Blur
 from fastsr.model.geometry import Grid, Warp, shifting
 from fastsr.model.operator import Operator
 from fastsr.model.shake import resized
-from fastsr.optim.reconstruct import Quadratic, reconstruct
+from fastsr.optim.reconstruct import Quadratic, minimise
 from fastsr.pipeline.estimation import estimate_scene, first_estimates
 from fastsr.scene.request import Request
 from fastsr_kernels.shaken import slope_energies
@@ -243,11 +243,12 @@ def test_steps_with_the_mean_filter_reach_the_exact_minimum():
     scene = estimate_scene(Request.checked(open_frames(made.frames), 2))
     scene = replace(scene, blur=Blur((made.psf,) * 6, made.kernels[:, None]))
     data = Problem.prepare(scene, scene.request.grid.padded(scene.blur.margin)).data_term()
-    image, factors = reconstruct(data, Quadratic(np.full(1, 0.02)), [240]).image, np.full(1, 0.02, np.float32)
+    image, factors = data.average(), np.full(1, 0.02, np.float32)
+    predicted = minimise(data, Quadratic(factors), image, None, 240)
     slope = data.normal(image) - data.rhs
     apply_tikhonov(factors, image, slope)
     assert np.linalg.norm(slope) < 1e-3 * np.linalg.norm(data.rhs)
-    np.testing.assert_allclose(data.predict(image), data.operator.forward(image), atol=1e-4)
+    np.testing.assert_allclose(predicted, data.operator.forward(image), atol=1e-4)
 
 
 def test_slope_energies_agree_with_numpy():

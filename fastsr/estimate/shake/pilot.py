@@ -1,6 +1,7 @@
 """The pilot of a burst whose frames differ in their blur."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy import ndarray
@@ -15,7 +16,7 @@ from fastsr.model.linear_light import as_if_blurred_after_the_curve
 from fastsr.model.operator import Operator
 from fastsr.model.photometry import Transfer
 from fastsr.optim.data_term import DataTerm
-from fastsr.optim.reconstruct import Quadratic, reconstruct
+from fastsr.optim.reconstruct import Quadratic, minimise
 from fastsr.scene.scene import Scene
 
 _WEIGHT = 0.035  # of the prior: kernels fitted to a smoother image come out too thin, optics on a rougher too narrow
@@ -41,6 +42,11 @@ class ShakenPilot(Pilot):
     """Solved with the scene's blur, so that it is free of shake as well as of aliasing."""
 
     recorded: Burst | None = None  # before any correction for the transfer curve
+    known: ndarray | None = None  # `predicted`, if the solver kept it
+
+    @cached_property
+    def predicted(self) -> ndarray:
+        return self.data.predict(self.image, self.known)
 
     def comparison(self, weights: ndarray | None = None) -> Comparison:
         level = Level(
@@ -74,10 +80,10 @@ def solve_again(scene: Scene, before: Scene, pilot: ShakenPilot) -> ShakenPilot:
 def _solved(scene: Scene, window: Grid, data: DataTerm, start: ndarray | None) -> ShakenPilot:
     weight = _WEIGHT * (scene.noise.sigma * window.zoom) ** 2 / scene.colour.energies[0]
     prior, recorded = Quadratic(np.full(1, min(weight, 10) + 1e-4)), data.burst
-    steps, image = (_COLD_STEPS, None) if start is None else (_WARM_STEPS, start.copy())
-    image = reconstruct(data, prior, [steps], image=image).image
+    steps, image = (_COLD_STEPS, data.average()) if start is None else (_WARM_STEPS, start.copy())
+    predicted = minimise(data, prior, image, None, steps)
     if scene.transfer:  # a smear before the curve widens the highlights
         luma = Transfer(scene.transfer.zero, scene.transfer.unit / luma_gain(scene))
         data = data.with_planes(as_if_blurred_after_the_curve(data.burst, data.operator, image, luma))
-        image = reconstruct(data, prior, [_WARM_STEPS], image=image).image
-    return ShakenPilot(window, data, prior, image, scene.psf, refined_warp(scene, data, image), recorded)
+        predicted = minimise(data, prior, image, predicted, _WARM_STEPS)
+    return ShakenPilot(window, data, prior, image, scene.psf, refined_warp(scene, data, image), recorded, predicted)
