@@ -20,7 +20,7 @@ from fastsr.pipeline.stated import stated_scene, with_frames
 from fastsr.pipeline.tiles.canvas import output_dtype, output_shape
 from fastsr.pipeline.tiles.job import Job
 from fastsr.pipeline.tiles.tiling import Tile, Tiling
-from fastsr.pipeline.tiles.workers import mapped
+from fastsr.pipeline.tiles.workers import map_tiles
 from fastsr.scene import checks
 from fastsr.scene.request import Request
 
@@ -105,7 +105,7 @@ class Plan:
         def fill(tile: Tile) -> None:
             image[tile.slices()] = job.pixels(tile.cropped(job.solve(tile, assembled.get(tile)).image))
 
-        list(mapped(fill, self._tiling.tiles(scene), request))
+        list(map_tiles(fill, self._tiling.tiles(scene), request))
         return image.reshape(output_shape(request))
 
     def map(self, bursts: Iterable[Source]) -> ndarray:

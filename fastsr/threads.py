@@ -14,7 +14,7 @@ _AHEAD = 4  # pieces in hand for each thread, which bounds the memory that resul
 _WORTH_SHARING = 200_000  # pixels, whose work takes a few times as long as starting threads does
 
 
-def mapped(work: Callable[[Piece], T], pieces: Iterable[Piece], threaded: bool = False) -> Generator[T, None, None]:
+def mapped(work: Callable[[Piece], T], pieces: Iterable[Piece], *, threaded: bool = False) -> Generator[T, None, None]:
     """The results of `work`, in order. Pieces get a thread each if `threaded`, or if the kernels are serial anyway.
 
     Closing the iterator stops the work.

@@ -8,9 +8,9 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr.errors import InputError
-from fastsr.estimate.defects import find_spikes
+from fastsr.estimate.flaws.defects import find_spikes
+from fastsr.estimate.photometry.signal_range import Extremes, estimate_range
 from fastsr.estimate.pyramid import Level
-from fastsr.estimate.signal_range import Extremes, estimate_range
 from fastsr.model.burst import mixed
 from fastsr.model.filters import BELL, BOX, averaged
 from fastsr.model.geometry import Warp, project, shifting, zooming

@@ -12,14 +12,13 @@ from numpy import ndarray
 from fastsr.estimate.ranks import quantile
 from fastsr.model.burst import Burst, mixed
 from fastsr.model.convolution import smooth, width
-from fastsr.model.filters import resample
+from fastsr.model.filters import TENT, resample
 from fastsr.model.geometry import Grid, Warp
 from fastsr.model.operator import Operator
 from fastsr.optim.data_term import predict
 from fastsr.scene.scene import Scene
 from fastsr.scene.single import picture
 
-_TENT = np.array([1, 2, 1]) / 4
 _POOL = np.array([1, 4, 6, 4, 1]) / 16
 _FREQUENCIES = np.linspace(0, np.pi, 9)
 
@@ -40,7 +39,7 @@ class OwnFrame:
         self._operator = Operator(self._burst.warp, own.frame_shape, grid, scene.blur[[scene.reference]])
         self._values = self._planes(own.planes[:, 0])
         self._precision = own.weights / scene.noise.sensor_variance(_filtered(self._values[:1], _POOL))
-        self.detail = self.misfit(self._values - _filtered(self._values, _TENT))
+        self.detail = self.misfit(self._values - _filtered(self._values, TENT))
 
     def residual(self, image: ndarray) -> ndarray:
         """The frame less what `image` would give, and zero where either is unknown."""

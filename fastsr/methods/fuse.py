@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 from numpy import ndarray
 
-from fastsr.estimate.sky import estimate_skies
+from fastsr.estimate.photometry.sky import estimate_skies
 from fastsr.methods.parameters import Parameters, internal, one_of, positive
 from fastsr.methods.problem import Problem
 from fastsr.model.blur import Blur

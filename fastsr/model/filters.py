@@ -27,14 +27,6 @@ def squared_slopes(planes: ndarray, known: ndarray) -> ndarray:
     return squares
 
 
-def block_totals(images: ndarray, side: int) -> ndarray:
-    """Over the whole square blocks of the last two axes."""
-    *stack, height, width = images.shape
-    down, across = height // side, width // side
-    bands = images[..., : down * side, : across * side].reshape(*stack, down, side, across * side).sum(-2)
-    return (bands.reshape(-1, side) @ np.ones(side, images.dtype)).reshape(*stack, down, across)
-
-
 def eroded(images: ndarray, radius: int, sign: float = 1.0) -> ndarray:
     """The least value within a square."""
     out = np.empty_like(images)

@@ -17,7 +17,7 @@ from fastsr.model.noise import Noise
 from fastsr.pipeline.tiles.diagnostics import weight_step
 from fastsr.pipeline.tiles.job import Job
 from fastsr.pipeline.tiles.tiling import Tile
-from fastsr.pipeline.tiles.workers import mapped
+from fastsr.pipeline.tiles.workers import map_tiles
 
 _DRAWS = 12
 _PROBE = 0.5  # of the noise: less would be lost in the solver's tolerance, and more would pass for outliers
@@ -57,7 +57,7 @@ def uncertainty(job: Job, tiles: list[Tile]) -> ndarray:
         variances = variance(job, Problem.prepare(job.scene, tile.solved_grid(job.scene)))
         out[tile.slices()] = np.moveaxis(np.sqrt(tile.cropped(variances)), 0, -1) * job.scene.sensor.unit
 
-    list(mapped(fill, tiles, request))
+    list(map_tiles(fill, tiles, request))
     return out
 
 

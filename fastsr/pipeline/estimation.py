@@ -7,22 +7,23 @@ from functools import cache, partial
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from fastsr.estimate.colour import estimate_colour
-from fastsr.estimate.defects import confirmed_defects
-from fastsr.estimate.flaws import estimate_flaws
+from fastsr.estimate.flaws.defects import confirmed_defects
+from fastsr.estimate.flaws.misregistration import estimate_flaws
+from fastsr.estimate.flaws.transients import find_transients
 from fastsr.estimate.motion.alignment import Alignment, against_frame, at_rest
 from fastsr.estimate.motion.flow import estimate_flow, local_motion
 from fastsr.estimate.motion.registration import refine_registration, register
-from fastsr.estimate.motion.selection import select_frames
-from fastsr.estimate.noise import estimate_noise, estimate_precisions, single_frame_noise
+from fastsr.estimate.noise.residuals import estimate_noise, estimate_precisions
+from fastsr.estimate.noise.single_frame import single_frame_noise
 from fastsr.estimate.optics.blur import estimate_optics
+from fastsr.estimate.photometry.colour import estimate_colour
 from fastsr.estimate.pilot import Pilot, deviation, solve_pilot
 from fastsr.estimate.pyramid import Level
+from fastsr.estimate.selection.screening import select_frames
+from fastsr.estimate.selection.sharpest import with_sharpest
 from fastsr.estimate.shake.check import credence
 from fastsr.estimate.shake.pilot import solve_shaken_pilot
 from fastsr.estimate.shake.refine import estimate_shake
-from fastsr.estimate.sharpest import with_sharpest
-from fastsr.estimate.transients import find_transients
 from fastsr.estimate.windows import sample_windows
 from fastsr.model.blur import Blur
 from fastsr.model.burst import Burst

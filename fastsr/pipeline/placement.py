@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from numpy import ndarray
 
-from fastsr.estimate.motion.selection import most_used, spare_frames
+from fastsr.estimate.selection.screening import most_used, spare_frames
 from fastsr.pipeline.estimation import estimate_scene
 from fastsr.pipeline.tiles.diagnostics import public_motion
 from fastsr.scene.request import Request

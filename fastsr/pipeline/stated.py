@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from fastsr.errors import InputError
-from fastsr.estimate.flaws import channel_offsets
-from fastsr.estimate.noise import is_noise
+from fastsr.estimate.flaws.misregistration import channel_offsets
+from fastsr.estimate.noise.residuals import is_noise
 from fastsr.estimate.optics.blur import estimate_optics, srgb_range
 from fastsr.estimate.overview import read_overview
 from fastsr.estimate.pilot import solve_trusting_pilot

@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage
 
 import fastsr
-from fastsr.estimate.flaws import estimate_flaws
+from fastsr.estimate.flaws.misregistration import estimate_flaws
 from fastsr.explain import summary
 from fastsr.io import open_frames
 from fastsr.scene.flaws import NO_FLAWS

@@ -1,14 +1,15 @@
 """Each frame's motion and exposure against the reference frame, from coarse to fine."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy import ndarray
 
-from fastsr.estimate.motion.alignment import Alignment, Fit, against_frame, at_rest, refined
+from fastsr.estimate.motion.alignment import Alignment, Comparison, Fit, against_frame, at_rest, refined
 from fastsr.estimate.motion.flow import luma_level
-from fastsr.estimate.motion.selection import Match
 from fastsr.estimate.pilot import Pilot
+from fastsr.estimate.pyramid import Level
 from fastsr.estimate.ranks import quantile
 from fastsr.model.filters import resample
 from fastsr.model.geometry import shifting
@@ -17,6 +18,18 @@ from fastsr.model.photometry import Photometry
 from fastsr.scene.scene import Scene
 
 _ROUGH = 0.15  # the most by which a gain from the coarse levels errs
+
+
+@dataclass(frozen=True)
+class Match:
+    """Roughly where the frames that are used lie."""
+
+    motion: Motion
+    alignment: Alignment  # with the motion's maps, and rough gains and offsets
+    overview: Level
+    comparisons: Iterable[Comparison]  # ever finer, on which the alignment is still to be refined
+    has_features: bool  # false if there is nothing to register on
+    merits: ndarray  # the slope energy that each frame shares with the reference, over the reference's own
 
 
 def register(scene: Scene, match: Match) -> tuple[Motion, Photometry]:

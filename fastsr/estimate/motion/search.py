@@ -7,7 +7,7 @@ from numpy import ndarray
 
 from fastsr.estimate.motion.agreement import Stage
 from fastsr.estimate.motion.alignment import Alignment, Comparison, refined
-from fastsr.estimate.noise import spatial_noise, spectral_noise
+from fastsr.estimate.noise.single_frame import spatial_noise, spectral_noise
 from fastsr.estimate.pyramid import Level
 from fastsr.model.geometry import IDENTITY, Grid, Indices
 

@@ -36,7 +36,7 @@ def with_blind_paths(scene: Scene, share: float) -> Scene:
     request, scale, regions = scene.request, scene.request.grid.scale, regions_of(scene)
     views, given = blind_windows(regions, request.grid.zoom <= 1), scene
     scene = _coarsely_registered(scene, views) if len(views) > 1 else scene
-    windows = [*mapped(partial(_registered, scene), views, True)]
+    windows = [*mapped(partial(_registered, scene), views, threaded=True)]
     fit, paths = _shared_paths(windows, scene.reference, max(min(windows[0][0].shape[1:]) // 5, _RADIUS))
     if shrunk(paths, (1, 1), share).max((2, 3)).min() == 1:
         return given
@@ -60,7 +60,7 @@ def with_blind_paths(scene: Scene, share: float) -> Scene:
 
 def _coarsely_registered(scene: Scene, views: list[Grid]) -> Scene:
     """A long smear misleads the fit of a large view's motion and exposure on small windows, but keeps coarse means."""
-    levels = [*mapped(lambda view: luma_level(scene.read(view)).pyramid(_COARSEST)[-1], views, True)]
+    levels = [*mapped(lambda view: luma_level(scene.read(view)).pyramid(_COARSEST)[-1], views, threaded=True)]
     comparisons, grid, old = (
         [against_frame(each, scene.reference) for each in levels],
         scene.request.grid,

@@ -39,7 +39,7 @@ class Deconvolution:
 
     def __init__(self, windows: Sequence[tuple[ndarray, ndarray]], reference: int, shifts: ndarray) -> None:
         self.reference, self.shifts, self.lattice = reference, shifts, Lattice(windows[0][0].shape[1:])
-        self.windows = [*mapped(lambda each: _Window(self.lattice, *each), windows, True)]
+        self.windows = [*mapped(lambda each: _Window(self.lattice, *each), windows, threaded=True)]
 
     def refined(self, kernels: ndarray, scale: Scale, rounds: int, afresh: bool = False) -> ndarray:
         """(N, 1 or M, k, k) kernels. If `afresh`, the first round fits them to the burst accumulation."""
@@ -56,7 +56,8 @@ class Deconvolution:
                 (own + common[:, None]) / scale,
                 n % 3 == 1,
             )
-            gram, rhs = (np.stack(each, -3) for each in zip(*mapped(work, range(len(self.windows)), True), strict=True))
+            equations = mapped(work, range(len(self.windows)), threaded=True)
+            gram, rhs = (np.stack(each, -3) for each in zip(*equations, strict=True))
             if kernels.shape[1] == 1:
                 gram, rhs = gram.sum(0, keepdims=True), rhs.sum(1, keepdims=True)
             gram = pooled(gram[None]) + is_long(kernels, scale)[:, None, None, None] * smoothness

@@ -62,7 +62,7 @@ class Misfit:
 
 def measure(pilots: Sequence[Pilot], blur: Blur) -> Misfit:
     """Around the paths of `blur`, whose size is the limit. There is a pilot for each region, or several for the one."""
-    measured = mapped(partial(_measure, blur=blur), pilots, True)
+    measured = mapped(partial(_measure, blur=blur), pilots, threaded=True)
     hessian, descent = (np.stack(each, 1) for each in zip(*measured, strict=True))
     if blur.paths.shape[1] == 1:
         hessian, descent = hessian.sum(1, keepdims=True), descent.sum(1, keepdims=True)

@@ -9,6 +9,7 @@ import numpy as np
 from fastsr.estimate.motion.alignment import Alignment, Fit, at_rest
 from fastsr.estimate.motion.registration import composed, fitted_model, luma_gain
 from fastsr.estimate.pilot import Pilot
+from fastsr.estimate.selection.screening import MOST_USED
 from fastsr.estimate.shake.blind import with_blind_paths
 from fastsr.estimate.shake.check import credence, share_by_fit
 from fastsr.estimate.shake.kernel_fit import measure
@@ -21,13 +22,12 @@ from fastsr.scene.scene import Scene
 from fastsr.threads import mapped
 
 _SMOOTHNESS = 4000  # in noise variances; it joins a path's taps into a line
-_MOST_FRAMES = 256  # each kernel costs more memory than a small frame does
 _SHIFT = slice(2, 6, 3)  # of a homography's parameters
 
 
 def estimate_shake(scene: Scene, pilots: list[Pilot]) -> tuple[Scene, list[Pilot]]:
     """The scene with each frame's own blur, and pilots that allow for it; or both unchanged if frames blur alike."""
-    is_sought = not scene.request.psf_is_whole and len(scene.used) <= _MOST_FRAMES
+    is_sought = not scene.request.psf_is_whole and len(scene.used) <= MOST_USED  # more would cost too much memory
     share = float(credence(pilots)) if is_sought else 0
     shaken = with_blind_paths(scene, share) if share else scene
     if not shaken.blur.varies:
@@ -44,14 +44,15 @@ def _refined(scene: Scene, share: float) -> tuple[Scene, list[ShakenPilot]]:
     """And the pilots of the scene's own windows."""
     if scene.request.grid.zoom > 1:  # against aliasing, which the blind fit ignores and an output at scale 1 keeps
         scene, margin = with_room(scene, 1)
-        pilots = [*mapped(partial(solve_shaken_pilot, scene, margin=margin), kernel_windows(scene), True)]
+        pilots = [*mapped(partial(solve_shaken_pilot, scene, margin=margin), kernel_windows(scene), threaded=True)]
         before, scene = scene, refine_shake(scene, pilots, 0, share)
-        pilots = [*mapped(partial(solve_again, scene, before), pilots, True)]
+        pilots = [*mapped(partial(solve_again, scene, before), pilots, threaded=True)]
         smoothness = _SMOOTHNESS / max(scene.request.grid.scale) ** 4
         before, scene = scene, _with_paths(scene, pilots, smoothness, share, at_rest(scene.motion.maps))
         if not scene.blur.is_regional:
-            return scene, [*mapped(partial(solve_again, scene, before), pilots, True)]
-    return scene, [*mapped(partial(solve_shaken_pilot, scene, margin=scene.blur.margin), scene.selection.windows, True)]
+            return scene, [*mapped(partial(solve_again, scene, before), pilots, threaded=True)]
+    solve = partial(solve_shaken_pilot, scene, margin=scene.blur.margin)
+    return scene, [*mapped(solve, scene.selection.windows, threaded=True)]
 
 
 def with_room(scene: Scene, pixels: int) -> tuple[Scene, int]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from numpy import ndarray
 
-from fastsr.estimate.motion.selection import most_used
+from fastsr.estimate.selection.screening import most_used
 from fastsr.model.geometry import Grid
 from fastsr.scene.request import Request
 from fastsr.scene.scene import Scene

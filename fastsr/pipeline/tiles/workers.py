@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fastsr import threads
 from fastsr.errors import InputError
 from fastsr.io import Sink
 from fastsr.methods.problem import Method
@@ -18,6 +17,7 @@ from fastsr.pipeline.tiles.diagnostics import Diagnostics
 from fastsr.pipeline.tiles.job import Job
 from fastsr.pipeline.tiles.tiling import Tile, Tiling
 from fastsr.scene.request import Request
+from fastsr.threads import mapped
 from fastsr_kernels.jit import owns_the_cores, serially, thread_count
 
 T = TypeVar("T")
@@ -55,17 +55,17 @@ def solve_tiles(
 
         return solve_on(client, job, tiles, sink)
 
-    return mapped(lambda tile: job.run(tile, sink, solution)[0], tiles, job.scene.request)
+    return map_tiles(lambda tile: job.run(tile, sink, solution)[0], tiles, job.scene.request)
 
 
-def mapped(work: Callable[[Tile], T], tiles: list[Tile], request: Request) -> Generator[T, None, None]:
+def map_tiles(work: Callable[[Tile], T], tiles: list[Tile], request: Request) -> Generator[T, None, None]:
     """The results of `work`, in the tiles' order, on this machine's cores."""
 
     def alone(tile: Tile) -> T:
         with serially():
             return work(tile)
 
-    return threads.mapped(alone if _is_small(request) else work, tiles, _has_a_thread_each(len(tiles)))
+    return mapped(alone if _is_small(request) else work, tiles, threaded=_has_a_thread_each(len(tiles)))
 
 
 def _is_small(request: Request) -> bool:

@@ -12,7 +12,7 @@ from numpy import ndarray
 
 from fastsr.methods.back_projection import Leftover, OwnFrame
 from fastsr.pipeline.tiles.tiling import Tile, Tiling
-from fastsr.pipeline.tiles.workers import mapped
+from fastsr.pipeline.tiles.workers import map_tiles
 from fastsr.pipeline.video.key import Key, own_frame
 
 # A key ties with the single frame at this misfit, in noise variances, plus this share of the frame's fine detail.
@@ -43,7 +43,7 @@ def frame_between(keys: Sequence[Key], position: int) -> ndarray | None:
         pixels[tile.slices()] = job.pixels(tile.cropped(planes))
         return unexplained
 
-    shares = list(mapped(fill, Tiling(job.scene.request).tiles(nearest.key.job.scene), job.scene.request))
+    shares = list(map_tiles(fill, Tiling(job.scene.request).tiles(nearest.key.job.scene), job.scene.request))
     return pixels if np.mean(shares) < _MOST_UNEXPLAINED else None
 
 

@@ -15,7 +15,7 @@ from fastsr.model.sampler import Sampler
 from fastsr.pipeline.tiles.diagnostics import Diagnostics, with_refined_motion
 from fastsr.pipeline.tiles.job import Job
 from fastsr.pipeline.tiles.tiling import Tile, Tiling
-from fastsr.pipeline.tiles.workers import mapped
+from fastsr.pipeline.tiles.workers import map_tiles
 from fastsr.scene.scene import Scene
 from fastsr.scene.single import alone
 
@@ -47,7 +47,7 @@ class Key:
             spline[:, *tile.slices(beyond)] = tile.cropped(channels)
             return Diagnostics.of(tile, solution, step=1)
 
-        diagnostics = mapped(solve, Tiling(request, beyond).tiles(scene), request)
+        diagnostics = map_tiles(solve, Tiling(request, beyond).tiles(scene), request)
         refined = replace(job, scene=with_refined_motion(scene, diagnostics, request.region))
         return cls(window, refined, pixels[beyond:-beyond, beyond:-beyond].copy(), grid, spline)
 

@@ -6,8 +6,8 @@ Each is first looked for in a few lines of the frames, which costs next to nothi
 import numpy as np
 from numpy import ndarray
 
-from fastsr.estimate.noise import spatial_noise
-from fastsr.estimate.offset import measure_offset
+from fastsr.estimate.flaws.offset import measure_offset
+from fastsr.estimate.noise.single_frame import spatial_noise
 from fastsr.estimate.probing import probed_window, read_stored
 from fastsr.scene.deinterlacing import moving
 from fastsr.scene.flaws import NO_FLAWS, Combing, Flaws

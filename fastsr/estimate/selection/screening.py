@@ -1,7 +1,6 @@
-"""Which frames take part, which of them is the reference, and roughly where the others lie."""
+"""Aligning the frames roughly, and dropping those that are blank, repeated, unrelated or not needed."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,12 +8,13 @@ from numpy import ndarray
 
 from fastsr.errors import InputError
 from fastsr.estimate.motion.agreement import Stage
-from fastsr.estimate.motion.alignment import Alignment, Comparison, against_frame
-from fastsr.estimate.motion.reference import sound_frames
+from fastsr.estimate.motion.alignment import against_frame
+from fastsr.estimate.motion.registration import Match
 from fastsr.estimate.motion.search import Search, match_exposures
 from fastsr.estimate.overview import read_overview
 from fastsr.estimate.pyramid import Level
 from fastsr.estimate.ranks import quantile
+from fastsr.estimate.selection.reference import sound_frames
 from fastsr.model.filters import squared_slopes
 from fastsr.model.geometry import Warp
 from fastsr.model.motion import Motion
@@ -30,18 +30,6 @@ _UNALIGNED, _FEATURELESS, _EMPTY = (
     "blank",
     "without a valid pixel",
 )
-
-
-@dataclass(frozen=True)
-class Match:
-    """Roughly where the frames that are used lie."""
-
-    motion: Motion
-    alignment: Alignment  # with the motion's maps, and rough gains and offsets
-    overview: Level
-    comparisons: Iterable[Comparison]  # ever finer, on which the alignment is still to be refined
-    has_features: bool  # false if there is nothing to register on
-    merits: ndarray  # the slope energy that each frame shares with the reference, over the reference's own
 
 
 def most_used(request: Request) -> int:

@@ -1,29 +1,22 @@
-"""The noise level: roughly from one picture, and properly from what a pilot solve leaves unexplained."""
+"""The error model, from what a solve leaves unexplained."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 
 import numpy as np
 from numpy import ndarray
-from scipy import fft
 
+from fastsr.estimate.noise.blocks import BLOCK, LEAST, are_filled, block_moments, exact_weights, least_noise
 from fastsr.estimate.pilot import Pilot
 from fastsr.estimate.ranks import quantile, weighted_quantile
-from fastsr.model.burst import Burst
-from fastsr.model.convolution import smooth
 from fastsr.model.noise import Noise
 from fastsr.model.operator import Operator
 from fastsr.optim.reconstruct import Reconstruction, minimise
 from fastsr.scene.scene import Scene
 from fastsr.threads import mapped
-from fastsr_kernels import residuals
-from fastsr_kernels.residuals import COUNT, LEVEL, MEAN, SLOPE, SQUARE
+from fastsr_kernels.residuals import LEVEL, MEAN, SLOPE, SQUARE
 
-_BLOCK = 6
-_QUIET, _QUIET_RATIO = 0.25, 0.81  # a quarter of the blocks of pure noise have an rms under this many sigma
-_SECOND_DIFFERENCE = np.array([1, -2, 1])
 _WEAKER = 0.1  # the prior of the fit that the noise is measured on
 _FEWEST_STEPS, _MOST_STEPS = 3, 8  # of that fit, which must be closer where few frames leave little over
 _NEAREST = 4  # frames around the reference, whose motion is known best
@@ -34,7 +27,6 @@ _UNLIKE = 1.5  # the ratio of two frames' variances that chance gives
 _BLOCK_EXCESS, _FRAME_EXCESS = 3, 1.15  # times the noise's variance, which chance and the prior leave at most
 _LEAK = 0.15  # of a block's variance, that shows in its squared mean
 _LEAST_SHARE = 0.04  # of the noise's variance, that a fit must leave over to measure it by
-_LEAST = 1e-3  # of the contrast: no model is more exact than this
 
 
 def estimate_noise(scene: Scene, pilots: Sequence[Pilot]) -> Noise:
@@ -52,7 +44,7 @@ def estimate_noise(scene: Scene, pilots: Sequence[Pilot]) -> Noise:
         return replace(scene.noise, outliers=outliers)
     # Blocks that the fit follows closely say little of their noise.
     variances, white, levels, slopes = blocks[:, blocks[1] >= quantile(blocks[1], 0.75) / 3]
-    noise = _sensor_noise(np.maximum(variances / quantile(white, _LOW), _least_noise(scene) ** 2), levels)
+    noise = _sensor_noise(np.maximum(variances / quantile(white, _LOW), least_noise(scene) ** 2), levels)
     sigma = noise.sigma if scene.request.noise is None else scene.noise.sigma
     beyond = variances / quantile(white) - noise.sensor_variance(levels)
     jitter = max(weighted_quantile(beyond / (slopes + 1e-20), slopes, _LOW_ON_SLOPES), 0) ** 0.5
@@ -64,10 +56,10 @@ def estimate_precisions(scene: Scene, pilots: Sequence[Pilot]) -> ndarray:
     """Each frame's, by the lower quartile of its blocks' residuals against a typical frame's. The reference's is 1."""
     blocks = []
     for pilot in pilots:
-        moments = block_moments(pilot.burst.planes[0], pilot.predicted[0], _exact_weights(pilot.burst))
-        blocks.append(np.where(_are_filled(moments), moments[SQUARE], np.inf))
+        moments = block_moments(pilot.burst.planes[0], pilot.predicted[0], exact_weights(pilot.burst))
+        blocks.append(np.where(are_filled(moments), moments[SQUARE], np.inf))
     ranked = np.sort(np.concatenate(blocks, 1))
-    variances = ranked[np.arange(len(ranked)), np.isfinite(ranked).sum(1) // 4] + _LEAST**2
+    variances = ranked[np.arange(len(ranked)), np.isfinite(ranked).sum(1) // 4] + LEAST**2
     ratios = np.where(np.isfinite(variances), _UNLIKE * min(quantile(variances), 1) / variances, 1)
     ratios[scene.reference] = 1
     return scene.photometry.precisions * np.minimum(ratios, 1)
@@ -80,7 +72,7 @@ def is_noise(fit: Reconstruction, sigma: float) -> bool:
     for observed, expected in zip(burst.planes, predicted, strict=True):
         counts, _, squares = block_moments(observed, expected, burst.weights)[: SQUARE + 1]
         totals = counts * squares / sigma**2
-        if not (totals.max() < _BLOCK_EXCESS * _BLOCK**2 and (totals.sum(1) < _FRAME_EXCESS * counts.sum(1)).all()):
+        if not (totals.max() < _BLOCK_EXCESS * BLOCK**2 and (totals.sum(1) < _FRAME_EXCESS * counts.sum(1)).all()):
             return False
     return True
 
@@ -120,77 +112,17 @@ def _block_residuals(scene: Scene, pilot: Pilot) -> tuple[ndarray, ndarray]:
     predicted, own, weights = (
         operator.forward(np.concatenate(images)),
         burst.planes[0, near],
-        _exact_weights(burst)[near],
+        exact_weights(burst)[near],
     )
     inlying = weights * (data.weights[near] > _INLIER * weights)
     real, pure = block_moments(own, predicted[0], inlying), block_moments(white[0, near], predicted[1], inlying)
     whole = block_moments(own, predicted[0], weights)
     blocks = np.array([_variances(real), _variances(pure), real[LEVEL], real[SLOPE]])
-    return blocks[:, _are_filled(pure)], (whole[MEAN] ** 2 - _LEAK * _variances(whole))[_are_filled(whole)]
-
-
-def single_frame_noise(scene: Scene, bursts: list[Burst]) -> float:
-    """From the first frame of the quietest burst."""
-    step = 2 if scene.request.cfa else 1
-    sigmas = [spatial_noise(each.planes[0, 0], _exact_weights(each)[0], step) for each in bursts]
-    sigma = min(min(filter(None, sigmas), default=0), spectral_noise(bursts[0].planes[0, 0, ::step, ::step]))
-    return max(sigma, _least_noise(scene))
-
-
-def _least_noise(scene: Scene) -> float:
-    rounding = 12**-0.5 / scene.sensor.unit if scene.request.frames.dtype.kind in "ui" else 0
-    return max(_LEAST, min(rounding, 0.01))
-
-
-def spatial_noise(image: ndarray, weights: ndarray, step: int = 1) -> float:
-    """From second differences both ways, in the quieter blocks. Fine texture raises it, and compression lowers it."""
-    image = np.where(weights[::step, ::step] > 0, image[::step, ::step], np.float32(np.nan))
-    bends = smooth(np.ascontiguousarray(image[None]), _SECOND_DIFFERENCE)[:, 1:-1, 1:-1]
-    known = np.isfinite(bends)
-    ones = known.astype(np.float32)
-    moments = block_moments(np.where(known, bends, 0) + ones, ones, ones)
-    variances = moments[SQUARE][_are_filled(moments)]
-    return quantile(variances, _QUIET) ** 0.5 / 6 / _QUIET_RATIO if variances.size else 0.0
-
-
-def spectral_noise(image: ndarray) -> float:
-    """From the median of the power spectrum, which a grating that fills the view does not raise."""
-    image = image[tuple(slice(max(size // 2 - 32, 0), size // 2 + 32) for size in image.shape)]
-    spectrum = fft.rfft2((image - image.sum() / image.size) * _taper(*image.shape))
-    return quantile(np.abs(spectrum)) / math.log(2) ** 0.5
-
-
-@lru_cache(4)
-def _taper(height: int, width: int) -> ndarray:
-    """Hann's window, of norm 1."""
-    taper = np.outer(np.hanning(height + 2)[1:-1], np.hanning(width + 2)[1:-1])
-    return (taper / np.linalg.norm(taper)).astype(np.float32)
-
-
-def block_moments(observed: ndarray, predicted: ndarray, weights: ndarray, side: int = _BLOCK) -> ndarray:
-    """(moments, N, blocks) of (N, h, w) frames; see the kernel."""
-    count, height, width = observed.shape
-    side = max(min(side, height, width), 1)
-    out = np.empty((residuals.MOMENTS, count, height // side, width // side), np.float32)
-    residuals.block_moments(observed, predicted, weights, side, out)
-    return out.reshape(*out.shape[:2], -1)
-
-
-def _are_filled(moments: ndarray) -> ndarray:
-    return moments[COUNT] > moments[COUNT].max(initial=0) / 3
+    return blocks[:, are_filled(pure)], (whole[MEAN] ** 2 - _LEAK * _variances(whole))[are_filled(whole)]
 
 
 def _variances(moments: ndarray) -> ndarray:
     return np.maximum(moments[SQUARE] - moments[MEAN] ** 2, 0)
-
-
-def _exact_weights(burst: Burst) -> ndarray:
-    """Zero too for the samples that are censored in every channel, and so hold no noise."""
-    if not burst.censored:
-        return burst.weights
-    weights = burst.weights.copy()
-    weights.put(burst.censored.samples[burst.censored.may_be_higher.all(0)], 0)
-    return weights
 
 
 @cache

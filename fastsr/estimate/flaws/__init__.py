@@ -1,0 +1,1 @@
+"""What is wrong inside single frames: parts out of register, hot pixels and transients."""

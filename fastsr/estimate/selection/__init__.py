@@ -1,0 +1,1 @@
+"""Which frames take part, and which of them is the reference."""
