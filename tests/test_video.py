@@ -180,6 +180,11 @@ def test_keywords_with_an_entry_for_each_frame_follow_the_window():
     assert (scores(images, truths) - scores(video(frames, psf=PSF), truths)).min() > -1.5
 
 
+def test_small_frames_whose_motion_blur_and_noise_are_all_given():
+    frames, truths, shifts = film(8)
+    assert scores(video(frames, motion=shifts, psf=PSF, noise=3), truths).min() > 30
+
+
 def test_mosaics_become_colour():
     frames, truths, _ = film(colour=True)
     rows, cols = np.indices((64, 64))

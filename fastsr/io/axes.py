@@ -20,7 +20,7 @@ def is_one_picture(shape: tuple[int, ...]) -> bool:
     return len(shape) == 3 and shape[2] in (1, 3, 4) and min(shape[:2]) > 4
 
 
-def are_channels_first(shape: tuple[int, ...]) -> bool:
+def _are_channels_first(shape: tuple[int, ...]) -> bool:
     """Whether a picture's shape is more likely (C, h, w) than (h, w, C)."""
     return shape[2] > 4 and 2 * shape[0] <= min(shape[1:])
 
@@ -29,7 +29,7 @@ def stack_axes(name: object, shape: tuple[int, ...]) -> str:
     """Those of a stack of frames that says nothing of them, unless they are ambiguous."""
     if is_one_picture(shape):
         problem = "looks like one (h, w, C) picture; pass a list of pictures, or (N, h, w, C)"
-    elif len(shape) == 4 and are_channels_first(shape[1:]):
+    elif len(shape) == 4 and _are_channels_first(shape[1:]):
         problem = "looks like (N, C, h, w); give channel_axis=1, or put the channels last"
     elif len(shape) not in (3, 4):
         problem = "is not a stack of frames; pass (N, h, w) or (N, h, w, C)"
@@ -44,7 +44,7 @@ def picture_axes(name: object, picture: Any, channel_axis: int | None) -> str:
     if len(shape) == 3 and channel_axis is not None:
         channel_axis = {1: 0, 3: 2}.get(channel_axis, channel_axis)
     axes = stated_axes(name, picture, channel_axis)
-    if axes is None and (len(shape) == 2 or (len(shape) == 3 and not are_channels_first(shape))):
+    if axes is None and (len(shape) == 2 or (len(shape) == 3 and not _are_channels_first(shape))):
         return "YXC"[: len(shape)]
     if axes is None or ("N" in axes and shape[axes.index("N")] > 1):
         raise InputError(f"{name}: shape {shape} is not a picture; give (h, w) or (h, w, C), or name the channel_axis")

@@ -12,14 +12,13 @@ from numpy import ndarray
 from fastsr.estimate.ranks import quantile
 from fastsr.model.burst import Burst, mixed
 from fastsr.model.convolution import smooth, width
-from fastsr.model.filters import TENT, resample
+from fastsr.model.filters import BINOMIAL, TENT, resample
 from fastsr.model.geometry import Grid, Warp
 from fastsr.model.operator import Operator
 from fastsr.optim.data_term import predict
 from fastsr.scene.scene import Scene
 from fastsr.scene.single import picture
 
-_POOL = np.array([1, 4, 6, 4, 1]) / 16
 _FREQUENCIES = np.linspace(0, np.pi, 9)
 
 
@@ -38,7 +37,7 @@ class OwnFrame:
         self.scene, self.grid, self._burst = scene, grid, replace(own, warp=Warp(own.warp.maps))
         self._operator = Operator(self._burst.warp, own.frame_shape, grid, scene.blur[[scene.reference]])
         self._values = self._planes(own.planes[:, 0])
-        self._precision = own.weights / scene.noise.sensor_variance(_filtered(self._values[:1], _POOL))
+        self._precision = own.weights / scene.noise.sensor_variance(_filtered(self._values[:1], BINOMIAL))
         self.detail = self.misfit(self._values - _filtered(self._values, TENT))
 
     def residual(self, image: ndarray) -> ndarray:
@@ -48,7 +47,7 @@ class OwnFrame:
 
     def misfit(self, residual: ndarray) -> ndarray:
         """(1, h, w): the local mean square, in noise variances."""
-        return smooth(np.einsum("cij,cij->ij", residual, residual) * self._precision, _POOL) / len(residual)
+        return smooth(np.einsum("cij,cij->ij", residual, residual) * self._precision, BINOMIAL) / len(residual)
 
     def leftover(self, residual: ndarray) -> Leftover:
         misfit = self.misfit(residual)

@@ -9,6 +9,7 @@ from fastsr_kernels import morphology, pixels, pyramid, sampling
 BOX = np.array([0, 1, 1], np.float32) / 2
 BELL = np.array([1, 3, 3, 1], np.float32) / 8
 TENT = np.array([1, 2, 1], np.float32) / 4
+BINOMIAL = np.array([1, 4, 6, 4, 1], np.float32) / 16
 _PAST_PADDING = shifting(np.ones(2))
 
 

@@ -21,7 +21,7 @@ from fastsr.estimate.pilot import Pilot, deviation, solve_pilot
 from fastsr.estimate.pyramid import Level
 from fastsr.estimate.selection.screening import select_frames
 from fastsr.estimate.selection.sharpest import with_sharpest
-from fastsr.estimate.shake.check import credence
+from fastsr.estimate.shake.evidence import share_by_softness
 from fastsr.estimate.shake.pilot import solve_shaken_pilot
 from fastsr.estimate.shake.refine import estimate_shake
 from fastsr.estimate.windows import sample_windows
@@ -119,7 +119,7 @@ def _refined_estimates(scene: Scene, overview: Level, deblurs: bool) -> tuple[Sc
     drift, pilots = _drift(scene, overview), []
     if drift > _PLAIN_FLOW * overview.pixel:  # pilots without flow would only confirm it, unless shake passes for it
         flowing = replace(scene, motion=estimate_flow(scene, overview))
-        if not credence(others := _solve_pilots(flowing, [])).any():
+        if not share_by_softness(others := _solve_pilots(flowing, [])).any():
             scene, pilots = flowing, others
     if not pilots:
         pilots = _solve_pilots(scene, [])

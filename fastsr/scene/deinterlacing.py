@@ -5,9 +5,8 @@ from numpy import ndarray
 
 from fastsr.io import Frames
 from fastsr.model.convolution import smooth
-from fastsr.model.filters import dilated
+from fastsr.model.filters import BINOMIAL, dilated
 
-_POOL = np.array([1, 4, 6, 4, 1]) / 16
 _CHANGE = 8  # noise variances, of which a still scene's difference holds 2
 
 
@@ -32,5 +31,5 @@ def moving(frames: Frames, k: int, rows: slice, cols: slice, noise: float) -> nd
         np.asarray(frames.read(j, rows, cols))[..., frames.shape[3] // 2].astype(np.result_type(frames.dtype, "f"))
         for j in (max(k - 1, 0), k, min(k + 1, len(frames) - 1))
     )
-    changes = smooth(np.fmin(np.square((np.stack([before, after]) - own) / noise), 1e6, dtype=np.float32), _POOL)
+    changes = smooth(np.fmin(np.square((np.stack([before, after]) - own) / noise), 1e6, dtype=np.float32), BINOMIAL)
     return dilated(changes.max(0, keepdims=True), 2)[0] > _CHANGE

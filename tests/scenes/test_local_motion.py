@@ -6,7 +6,8 @@ from scipy import ndimage
 
 import fastsr
 from bench.scenes import text
-from fastsr.estimate.motion.strain import copied_share, frame_weights, unevenness
+from fastsr.estimate.flaws.codec import copied_share, unevenness
+from fastsr.estimate.motion.strain import frame_weights
 from tests.pictures import gain, noisy, photograph, texture
 
 

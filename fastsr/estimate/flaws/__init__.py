@@ -1,1 +1,1 @@
-"""What is wrong inside single frames: parts out of register, hot pixels and transients."""
+"""What is wrong with the frames as recorded: parts out of register, hot pixels, transients and compression."""

@@ -9,9 +9,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy import ndarray
 
+from fastsr.estimate.flaws.codec import copied_share, unevenness
 from fastsr.estimate.motion.alignment import Alignment, Comparison, against_frame, at_rest
 from fastsr.estimate.motion.shading import without_shading
-from fastsr.estimate.motion.strain import copied_share, frame_weights, unevenness
+from fastsr.estimate.motion.strain import frame_weights
 from fastsr.estimate.pyramid import Level
 from fastsr.estimate.ranks import quantile
 from fastsr.model.burst import Burst

@@ -134,7 +134,7 @@ class _Window:
         self.known = (shares > 0.99) * np.outer(down, across).astype(np.float32)
         self.lattice, self.details, self.misfits = lattice, values - means, np.empty(0)
         self.spectra = fft.rfft2(self.details * self.known)
-        self.accumulation = burst_accumulation(self.spectra)
+        self.accumulation = _burst_accumulation(self.spectra)
         self.signal, self.noise = (
             lattice.power(self.accumulation[None]),
             lattice.power(self.spectra - self.accumulation),
@@ -160,7 +160,7 @@ class _Window:
         self.spectra, self.noise = predicted + spectra, self.lattice.power(spectra)
 
 
-def burst_accumulation(spectra: ndarray) -> ndarray:
+def _burst_accumulation(spectra: ndarray) -> ndarray:
     """Delbracio and Sapiro's: each frequency comes mostly from the frames, along axis 0, in which it is strongest."""
     sizes = smooth(np.abs(spectra), gaussian_taps(max(spectra.shape[-2] / 100, 1)))
     weights = np.maximum(sizes / (sizes.max(0) + np.float32(1e-20)), np.float32(0.01)) ** np.float32(_POWER)

@@ -11,7 +11,7 @@ from fastsr.estimate.motion.registration import composed, fitted_model, luma_gai
 from fastsr.estimate.pilot import Pilot
 from fastsr.estimate.selection.screening import MOST_USED
 from fastsr.estimate.shake.blind import with_blind_paths
-from fastsr.estimate.shake.check import credence, share_by_fit
+from fastsr.estimate.shake.evidence import share_by_fit, share_by_softness
 from fastsr.estimate.shake.kernel_fit import measure
 from fastsr.estimate.shake.paths import BASIS, pruned, shrunk
 from fastsr.estimate.shake.pilot import ShakenPilot, solve_again, solve_shaken_pilot
@@ -28,7 +28,7 @@ _SHIFT = slice(2, 6, 3)  # of a homography's parameters
 def estimate_shake(scene: Scene, pilots: list[Pilot]) -> tuple[Scene, list[Pilot]]:
     """The scene with each frame's own blur, and pilots that allow for it; or both unchanged if frames blur alike."""
     is_sought = not scene.request.psf_is_whole and len(scene.used) <= MOST_USED  # more would cost too much memory
-    share = float(credence(pilots)) if is_sought else 0
+    share = float(share_by_softness(pilots)) if is_sought else 0
     shaken = with_blind_paths(scene, share) if share else scene
     if not shaken.blur.varies:
         return scene, pilots

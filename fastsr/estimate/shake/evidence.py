@@ -18,7 +18,7 @@ _EVEN = 0.8  # of a loss that is the same in all directions, what is put down to
 _OVERFIT = 0.1  # of the residual: what kernels take away by fitting noise, aliasing or a mover
 
 
-def credence(pilots: Sequence[Pilot]) -> np.float32:
+def share_by_softness(pilots: Sequence[Pilot]) -> np.float32:
     """Where some frames are soft, even the sharpest may be smeared. One frame alone needs twice the evidence."""
     losses = softness(pilots)
     return _share(max(quantile(losses, 0.8), losses.max() / 2), _CHANCE)
