@@ -5,6 +5,7 @@ The baseline is the reference frame enlarged by bicubic, under whichever blur pr
 """
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,21 +22,26 @@ KEPT = 0.95  # share of a frame's errors that count; the largest are occlusions 
 BLURS = (0, 0.15, 0.25, 0.35, 0.5, 0.7, 1)  # sigmas for the baseline, in low-res pixels
 
 
-def recorded(model, plane, white):
-    """`white` is its value if the solve took the blur to be in linear light, else None."""
-    if white is None:
-        return model.forward(plane)
-    stored = np.clip(plane / white, 0, 1)
-    return model.forward(plane) + white * (to_srgb(model.forward(to_linear(stored))) - model.forward(stored))
+def added_by_the_curve(plane, psf, white, camera):
+    """What blurring in linear light adds to the frames. As in the solve, a dark halo comes after the curve."""
+    core = psf * np.outer(psf.sum(1) > 0, psf.sum(0) > 0)
+    forward, stored = camera(psf=core / core.sum()).forward, np.clip(plane / white, 0, 1)
+    return white * core.sum() * (to_srgb(forward(to_linear(stored))) - forward(stored))
 
 
 def prediction_error(image, psf, frames, motion, scale, white=None):
-    """The median, over (N, h, w, C) frames, of the trimmed rms error once a gain and an offset are fitted."""
-    model = fastsr.ImagingModel(frames.shape[1:3], scale=scale, motion=motion, psf=psf)
-    predicted = np.stack([recorded(model, plane, white) for plane in np.moveaxis(image, 2, 0)], -1)
+    """The median, over (N, h, w, C) frames, of the trimmed rms error once a gain and an offset are fitted.
+
+    `white` is its value if the solve took the blur to be in linear light.
+    """
+    camera = partial(fastsr.ImagingModel, frames.shape[1:3], scale=scale, motion=motion)
+    model = camera(psf=psf)
+    predicted = model.forward(image)
+    if white:
+        predicted += np.stack([added_by_the_curve(plane, psf, white, camera) for plane in np.moveaxis(image, 2, 0)], -1)
     border = round(BORDER * scale)
     view = np.pad(np.ones(np.subtract(model.image_shape, 2 * border)), border)
-    judged = fastsr.ImagingModel(frames.shape[1:3], scale=scale, motion=motion, psf=0).forward(view) > 0.5
+    judged = camera(psf=0).forward(view) > 0.5
     errors = []
     for frame, guess, inside in zip(frames, predicted, judged & np.isfinite(frames).all(-1), strict=True):
         if inside.any():

@@ -4,7 +4,7 @@ import numpy as np
 
 from bench.random_bursts import draw, gains
 
-MARGIN = 0.5  # dB
+MARGIN, WORST = 0.5, 2  # dB
 
 
 def test_the_result_is_seldom_worse_than_bicubic_or_than_that_of_fewer_frames():
@@ -12,3 +12,4 @@ def test_the_result_is_seldom_worse_than_bicubic_or_than_that_of_fewer_frames():
     scores = np.array([gains(draw(seed)) for seed in range(40)])
     assert (np.median(scores, 0) > (1.5, 0.1)).all()
     assert (np.mean(scores < -MARGIN, 0) <= 0.15).all()
+    assert scores[:, 0].min() > -WORST

@@ -22,6 +22,10 @@ def test_the_command_fits_the_shipped_networks_alike_each_time(tmp_path):
     Image.fromarray(sample()).save(tmp_path / "photo.png")
     for run in "ab":
         main([str(tmp_path), "--share", "0.0002", "--out", str(tmp_path / run)])
+    main([str(tmp_path), "--share", "0.0002", "--only", "optics", "transfer", "--further", "--out", str(tmp_path)])
+    for name in ("optics", "transfer"):
+        shipped, further = np.load(PATHS[name]), np.load(tmp_path / PATHS[name].name)
+        assert further["embedding"] == pytest.approx(shipped["embedding"], abs=0.01)
     for path in PATHS.values():
         shipped, first, second = (
             dict(np.load(each / path.name)) for each in (path.parent, tmp_path / "a", tmp_path / "b")

@@ -1,4 +1,4 @@
-"""Fit the shipped networks from scratch: python -m training PHOTOS, or make weights PHOTOS=folder"""
+"""Fit the shipped networks: python -m training PHOTOS, or make weights PHOTOS=folder"""
 
 import argparse
 import math
@@ -11,7 +11,8 @@ import torch
 from PIL import Image
 from tqdm import trange
 
-from fastsr.estimate.optics.network import weights_path
+from fastsr.estimate.optics.network import load_weights, weights_path
+from fastsr.model.arrays import reuse_freed_memory
 from fastsr.optim.priors.filter_bank import PARAMETERS
 from training.optics.examples import random_example
 from training.optics.fit import data_sets, fit_optics, fit_transfer
@@ -19,7 +20,8 @@ from training.prior.fit import fit_prior
 from training.scenes import optics_scenes, prior_scenes
 
 PATHS = {"optics": weights_path("optics"), "transfer": weights_path("transfer"), "prior": PARAMETERS}
-_BURSTS, _FEWEST_BURSTS = 16_000, 16
+_BURSTS, _FEWEST_BURSTS = 22_000, 16
+_FURTHER = 0.2  # of the steps
 _STEPS = {"optics": 14_000, "transfer": 5_000, "prior": 30_000}
 
 
@@ -30,6 +32,7 @@ def main(words: Sequence[str] | None = None) -> None:
     parser.add_argument("--share", type=float, default=1, help="of the bursts and steps, for a trial")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", type=Path, help="a folder to write to, in place of the package")
+    parser.add_argument("--further", action="store_true", help="start from the shipped blur and transfer networks")
     args = parser.parse_args(words)
     photos = sorted(path for path in args.photos.glob("*") if path.suffix.lower() in Image.registered_extensions())
     if not photos:
@@ -48,7 +51,9 @@ def main(words: Sequence[str] | None = None) -> None:
         if name == "prior":
             weights = fit_prior(prior_scenes(photos, rng), steps, rng)
         else:
-            weights = fit_optics(examples()[0], steps) if name == "optics" else fit_transfer(examples()[1], steps)
+            fit, data = (fit_optics, examples()[0]) if name == "optics" else (fit_transfer, examples()[1])
+            start = {key: torch.tensor(each) for key, each in load_weights(name).items()} if args.further else None
+            weights = fit(data, math.ceil(steps * _FURTHER) if start else steps, start)
         path = args.out / PATHS[name].name if args.out else PATHS[name]
         path.parent.mkdir(parents=True, exist_ok=True)
         np.savez_compressed(path, **{key: each.detach().half().numpy() for key, each in weights.items()})
@@ -57,4 +62,5 @@ def main(words: Sequence[str] | None = None) -> None:
 
 if __name__ == "__main__":
     torch.set_flush_denormal(True)
+    reuse_freed_memory()
     main()

@@ -50,7 +50,8 @@ def advise(scene: Scene, agreeing: float) -> Advice | None:
         limits.append(_advice("change", _supported(nearest), reason))
     for cause, finest in finest_details(scene).items():
         if max(asked) > _EMPTY * finest:
-            reason = f"{_SOFT[cause]}: no detail finer than {0.5 / finest:.1f} frame pixels is left"
+            why = "they are oversampled" if cause == "optics" and scene.is_oversampled else _SOFT[cause]
+            reason = f"{why}: no detail finer than {0.5 / finest:.1f} frame pixels is left"
             limits.append(_advice(cause, max(round(2 * _USEFUL * finest) / 2, 1), reason))
     tightest = min(limits, key=lambda limit: limit.scale, default=None)
     return tightest if tightest and tightest.scale < max(asked) else None

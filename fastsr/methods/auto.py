@@ -51,7 +51,12 @@ class Auto:
         zoom = max(grid.zoom / scene.frame_weights[scene.reference].item(), min(grid.zoom, 2))
         repeated = (jitter * zoom) ** 2 / 8 * (1 + (jitter / _COARSE) ** 4)
         reweighting = Reweighting(problem, noise, sigma**2, len(prior.steps))
-        bound = LowerBound(problem.burst, grid, scene.noise.sigma * noise.dim**0.5, scene.blur.shaken[scene.reference])
+        bound = LowerBound(
+            problem.burst,
+            grid,
+            scene.noise.sigma * noise.dim**0.5,
+            scene.blur.shaken[scene.reference] or scene.is_oversampled,
+        )
         image = reweighting.start.average()
 
         def majoriser(data: DataTerm, image: ndarray, n: int) -> Quadratic:

@@ -17,6 +17,7 @@ from fastsr.scene.realignment import shifted
 from fastsr.scene.request import Request
 
 _FEW_OUTLIERS = 0.015  # a share of the samples
+_OVERSAMPLED = 2.2  # sigma of a blur, in low-res pixels
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,10 @@ class Scene:
     def psf(self) -> ndarray:
         """The camera's blur."""
         return self.blur.psfs[self.reference]
+
+    @property
+    def is_oversampled(self) -> bool:
+        return not self.blur.varies and self.blur.width > _OVERSAMPLED * self.request.grid.zoom
 
     @cached_property
     def density(self) -> float:

@@ -12,6 +12,7 @@ from fastsr.estimate.optics.blur import estimate_lens
 from fastsr.estimate.optics.camera import camera_psf, lens_psf
 from fastsr.estimate.optics.features import Fusion, find_edges
 from fastsr.estimate.optics.lens import KINDS, OUTPUTS, Lens, lens_of_kind
+from fastsr.estimate.optics.oversampling import bin_frames
 from fastsr.estimate.optics.zeros import find_smear
 from fastsr.model.convolution import covariance, width
 from fastsr.model.shake import convolved
@@ -156,7 +157,7 @@ def test_blank_windows_give_no_edges():
     fusion = as_estimated(simulate(SCENES["leaves"], noise=2).frames, 2)
     sky = np.random.default_rng(0).normal(0, fusion.noise / 4, (3, *fusion.windows[0].shape))
     edges = find_edges(fusion._replace(windows=[*sky, *fusion.windows]))
-    assert np.array_equal(edges.of_blur().edges, find_edges(fusion).of_blur().edges)
+    assert (edges.owners == len(sky)).all() and np.array_equal(edges.frames, find_edges(fusion).frames)
 
 
 @pytest.mark.parametrize("window", [np.ones((64, 64)), np.eye(6), np.indices((64, 64)).sum(0)])
@@ -207,4 +208,34 @@ def test_a_disc_or_a_streak_is_found_by_its_zeros(flaw, srgb):
 @pytest.mark.parametrize("scene", SCENES)
 @pytest.mark.parametrize("flaw", ["seeing", "haze", "astigmatic"])
 def test_a_blur_without_zeros_is_no_disc_or_streak(scene, flaw):
-    assert find_smear(find_edges(as_estimated(shot(scene, flaw=flaw).frames, 2)), None) is None
+    assert find_smear(find_edges(as_estimated(shot(scene, flaw=flaw).frames, 2)), None, 1) is None
+
+
+def test_a_few_clipped_stars_are_no_defocus():
+    sky = np.zeros((384, 384))
+    sky[tuple(np.random.default_rng(0).integers(30, 354, (2, 5)))] = 1e5
+    frames = simulate(ndimage.gaussian_filter(sky, 1.3), 2, 8).frames.clip(0, 200)
+    frames = frames + np.random.default_rng(0).normal(20, 1, frames.shape)
+    edges = find_edges(as_estimated(frames, 2))
+    assert find_smear(edges, None, 1) is None
+
+
+def oversampled(sharp):
+    """Large discs under a sigma of 4 pixels, and faint `sharp` ones in front. The noise has lost its finest grain."""
+    truth = scenes.canvas(scenes.leaves(100))[:96, :96].repeat(3, 0).repeat(3, 1) * 1.0
+    scene = ndimage.gaussian_filter(truth, 4) + sharp * scenes.canvas(scenes.leaves(101))
+    burst = simulate(scene, 1, 8, optics=0.3, margin=24)
+    noise = ndimage.gaussian_filter(np.random.default_rng(0).normal(0, 4, burst.frames.shape), 1, axes=(1, 2))
+    return burst.frames + noise, burst, truth[24:-24, 24:-24]
+
+
+def test_a_blur_of_several_pixels_is_found_on_binned_frames():
+    frames, burst, truth = oversampled(0)
+    result = fastsr.super_resolve(frames, 1.5)
+    assert 2.8 < width(result.psf) / 1.5 < 4.4 and "oversampled" in str(result.advice)
+    assert psnr(ndimage.zoom(result.image, 1 / 1.5, order=1), truth) > psnr(burst.truth, truth) + 1
+
+
+def test_faint_sharp_edges_show_that_the_softness_is_the_scenes():
+    scene = fastsr.super_resolve(oversampled(0.06)[0], 1).scene
+    assert bin_frames(scene, scene.request.grid) is None

@@ -18,26 +18,28 @@ def gaussian(sigma: float, frequency: ndarray) -> ndarray:
     return np.exp(-2 * (np.pi * sigma * frequency) ** 2)
 
 
-def random_width(rng: Generator, is_finished: bool) -> float:
-    """A lens's sigma. Most are near a typical camera's."""
-    widths = 0.31 * rng.lognormal(0, 0.2), rng.uniform(0, 0.7), log_uniform(rng, 0.6, 2.4)
-    return float(rng.choice(widths, p=[0.5, 0.44, 0.06] if is_finished else [0.45, 0.32, 0.23]))
+def random_width(rng: Generator, wide: float) -> float:
+    """A lens's sigma, which is `wide` by that chance. Most others are near a typical camera's."""
+    widths = 0.31 * rng.lognormal(0, 0.2), rng.uniform(0, 0.7), log_uniform(rng, 0.6, 2.8)
+    return float(rng.choice(widths, p=[0.55 * (1 - wide), 0.45 * (1 - wide), wide]))
 
 
 def random_lens(sigma: float, rng: Generator) -> Response:
     """Most are round and Gaussian. Wide blurs have other causes, and so other shapes."""
-    share, spread, power = rng.uniform(0.15, 0.6), rng.uniform(2, 4), rng.uniform(1.2, 5 / 3)
+    share, spread, power = rng.uniform(0.15, 0.6), rng.uniform(2, 5), rng.uniform(1.2, 5 / 3)
     profiles = [
         lambda f: gaussian(sigma, f),
-        lambda f: (1 - share) * gaussian(0.8 * sigma, f) + share * gaussian(spread * max(0.8 * sigma, 0.3), f),  # haze
+        lambda f: (1 - share) * gaussian(0.8 * sigma, f) + share * gaussian(spread * max(0.8 * sigma, 0.38), f),  # haze
         lambda f: np.exp(-((2**0.5 * np.pi * sigma * f) ** power)),  # seeing
         lambda f: _disc(1.7 * sigma * f) * gaussian(0.5 * sigma, f),  # defocus
         lambda f: _aperture(2.3 * sigma * f),  # diffraction
     ]
-    profile = profiles[rng.choice(5, p=[0.82, 0.08, 0.04, 0.02, 0.04] if sigma < 0.6 else [0.4, 0.2, 0.22, 0.1, 0.08])]
+    profile = profiles[
+        rng.choice(5, p=[0.8, 0.12, 0.03, 0.02, 0.03] if sigma < 0.6 else [0.45, 0.17, 0.22, 0.08, 0.08])
+    ]
     flaw, angle = rng.random(), rng.uniform(0, np.pi) if rng.random() < 0.55 else rng.integers(2) * np.pi / 2
-    stretch = log_uniform(rng, 1.2, 3.2) if flaw < 0.16 else 1
-    drift = log_uniform(rng, 1, 5) * max(sigma / 0.7, 1) if flaw > 0.92 else 0
+    stretch = log_uniform(rng, 1.2, 3.2) if flaw < 0.15 else 1
+    drift = log_uniform(rng, 1, 5) * max(sigma / 0.7, 1) if flaw > 0.93 else 0
     sine, cosine = float(np.sin(angle)), float(np.cos(angle))
 
     def response(down: ndarray, across: ndarray) -> ndarray:

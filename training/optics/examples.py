@@ -9,16 +9,16 @@ from numpy import ndarray
 from scipy import fft, ndimage
 
 from fastsr.estimate.motion.flow import estimate_flow
+from fastsr.estimate.noise.residuals import estimate_noise
 from fastsr.estimate.optics.blur import fusion_of, luma_range
 from fastsr.estimate.optics.features import Fusion
+from fastsr.estimate.overview import read_overview
 from fastsr.estimate.pilot import solve_pilot
 from fastsr.io import open_frames
-from fastsr.model.noise import Noise
 from fastsr.model.photometry import Transfer
-from fastsr.pipeline.estimation import first_estimates
+from fastsr.pipeline.stated import stated_scene, with_frames
 from fastsr.scene.request import Request
 from training.optics.bursts import Burst, random_burst
-from training.optics.cameras import log_uniform
 from training.optics.finishing import luma, quantised
 
 _RINGS, _SECTORS = 22, 4  # of the truth's spectrum
@@ -35,12 +35,14 @@ def random_example(scenes: list[ndarray], seed: int, number: int) -> Example:
     rng = np.random.default_rng([seed, number])
     burst = random_burst(scenes[rng.integers(len(scenes))], rng)
     request = Request.checked(open_frames(np.moveaxis(quantised(burst.frames), 0, -1)), **burst.options)
-    scene, overview = first_estimates(request)
-    if scene.motion.model == "flow":
-        scene = replace(scene, motion=estimate_flow(scene, overview))
-    if rng.random() < (0.4 if burst.is_finished else 0.1):  # stands in for a second round, which would double the time
-        scene = replace(scene, noise=Noise(scene.noise.sigma * log_uniform(rng, 1.5, 4)))
-    pilots = [solve_pilot(scene, window) for window in scene.selection.windows]
+    scene = with_frames(stated_scene(request), request)
+    if burst.has_flow:
+        scene = replace(scene, motion=estimate_flow(scene, read_overview(request, scene.used)[1]))
+    pilots = [solve_pilot(scene, request.grid)]
+    if len(scene.used) > 1:  # as in the estimation loop
+        before, scene = scene, replace(scene, noise=estimate_noise(scene, pilots))
+        if scene.noise.sigma > 2 * before.noise.sigma:
+            pilots = [solve_pilot(scene, request.grid)]
     return Example(fusion_of(scene, pilots), luma_range(scene), _labels(burst))
 
 
@@ -70,6 +72,7 @@ def _labels(burst: Burst) -> dict[str, ndarray]:
         "size": size,
         "width": burst.width,
         "in_linear_light": burst.in_linear_light,
+        "softness": burst.softness,
         "is_finished": burst.is_finished,
     }
     return {name: np.asarray(each, np.float32) for name, each in labels.items()}
@@ -79,6 +82,8 @@ def _finishing(burst: Burst) -> tuple[ndarray, ndarray]:
     """The filter nearest to the finishing, S_yx / S_xx for frames x before it and y after, and what it leaves."""
     if "cfa" in burst.options:
         return np.ones((_CELLS, _CELLS)), 3**0.5 * (burst.noisy - burst.clean)[0]
+    if burst.frames is burst.noisy:
+        return np.ones((_CELLS, _CELLS)), luma(burst.noisy - burst.clean)
     pictures = [luma(each.clip(0, 1)) for each in (burst.clean, burst.noisy, burst.frames)]
     clean, before, after = fft.dctn(pictures, axes=(2, 3), norm="ortho")
     size = clean.shape[1]

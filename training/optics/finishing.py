@@ -43,7 +43,7 @@ def demosaicked(light: ndarray, rng: Generator) -> ndarray:
     """Green is interpolated along edges or across them too; red and blue alone, or as differences from green."""
     padded = np.pad((light * mosaic_sites(light.shape)).sum(0), [(0, 0), (4, 4), (4, 4)], "reflect")
     mosaic, sites = padded[:, 2:-2, 2:-2], mosaic_sites(padded.shape)[..., 2:-2, 2:-2]
-    follows_edges, follows_detail = rng.random() < 0.8, float(rng.random() < 0.55)
+    follows_edges, follows_detail = rng.random() < 0.8, float(rng.random() < 0.4)
     guesses, roughness = [], []
     for axis in (1, 2):
         far, near, next_, last = (np.roll(padded, step, axis)[:, 2:-2, 2:-2] for step in (-2, -1, 1, 2))
@@ -90,7 +90,7 @@ def blurred(frames: ndarray, sigma: float) -> ndarray:
 def as_jpeg(frames: ndarray, rng: Generator) -> ndarray:
     column = np.moveaxis(quantised(frames), 0, -1).reshape(-1, frames.shape[3], len(frames)).squeeze()
     file = io.BytesIO()
-    Image.fromarray(column).save(file, "JPEG", quality=int(rng.uniform(60, 98)))
+    Image.fromarray(column).save(file, "JPEG", quality=int(rng.uniform(68, 99)))
     return np.moveaxis(np.asarray(Image.open(file)).reshape(*frames.shape[1:], -1), -1, 0) / np.float32(255)
 
 

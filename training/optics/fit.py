@@ -1,6 +1,7 @@
 """Fit the networks that predict the camera's blur and transfer curve."""
 
 from collections.abc import Callable, Iterable
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -11,14 +12,15 @@ from fastsr.estimate.optics.features import EDGES, PATCH, Features, find_edges
 from fastsr.estimate.optics.lens import OUTPUTS
 from fastsr.estimate.optics.network import embed, head
 from training.optics.examples import Example
-from training.optics.losses import FALSE_ALARM, PROBES, Batch, optics_loss, transfer_loss, with_targets
+from training.optics.losses import FALSE_ALARM, PROBES, Batch, held_to, optics_loss, transfer_loss, with_targets
 
 Weights = dict[str, Tensor]
 
 _INPUT, _EMBEDDING, _HEADS, _HIDDEN, _SECTORS = 96, 48, 4, 64, 32
-_BATCH, _RATE, _DECAY = 96, 3e-3, 0.25
+_BATCH = 96
 _EDGES_SHOWN = 48, 20  # of each example, and while warming up
-_WARM_UP = 0.45  # share of the steps that learn from the auxiliary losses alone
+# The learning rate, the weight decay, and the share of the steps that learn from the auxiliary losses alone.
+_AFRESH, _FURTHER = (3e-3, 0.25, 0.45), (1.2e-3, 0.02, 0.05)
 
 
 def data_sets(examples: Iterable[Example]) -> tuple[Batch, Batch]:
@@ -28,17 +30,32 @@ def data_sets(examples: Iterable[Example]) -> tuple[Batch, Batch]:
         if edges := find_edges(fusion):
             blurs.append(_stored(edges.of_blur()) | labels)
             if srgb:
-                curves.append(_stored(edges.of_curve(*srgb)) | {"in_linear_light": labels["in_linear_light"]})
+                curves.append(
+                    _stored(edges.of_curve(*srgb)) | {key: each for key, each in labels.items() if not each.ndim}
+                )
     return _stacked(blurs), _stacked(curves)
 
 
-def fit_optics(data: Batch, steps: int) -> Weights:
-    return _fit(with_targets(data), optics_loss, OUTPUTS + 2 * len(PROBES), steps)
+def fit_optics(data: Batch, steps: int, start: Weights | None = None) -> Weights:
+    data = with_targets(data)
+    data = held_to(_predictions(start, data), data) if start else data
+    return _fit(data, optics_loss, OUTPUTS + 2 * len(PROBES), steps, start)
 
 
-def fit_transfer(data: Batch, steps: int) -> Weights:
-    weights = _fit(data, transfer_loss, 1, steps)
+def fit_transfer(data: Batch, steps: int, start: Weights | None = None) -> Weights:
+    if start:  # which has half of the say, except on finished pictures
+        start = start | {"output_bias": start["output_bias"] + FALSE_ALARM}
+        chances = _predictions(start, data)[0][:, 0].sigmoid()
+        data = data | {"in_linear_light": data["in_linear_light"].lerp(chances, (1 - data["is_finished"]) / 2)}
+    weights = _fit(data, transfer_loss, 1, steps, start)
     return weights | {"output_bias": weights["output_bias"] - FALSE_ALARM}
+
+
+def _predictions(weights: Weights, data: Batch) -> tuple[Tensor, ...]:
+    batches = zip(*(data[name].split(_BATCH) for name in Features._fields), strict=True)
+    features = (Features(*map(Tensor.float, each)) for each in batches)
+    parts = zip(*(head(weights, embed(weights, each.edges), each) for each in features), strict=True)
+    return tuple(torch.cat(each) for each in parts if each[0] is not None)
 
 
 def _stored(features: Features) -> dict[str, np.ndarray]:
@@ -49,32 +66,33 @@ def _stacked(rows: list[dict[str, np.ndarray]]) -> Batch:
     return {key: torch.from_numpy(np.array([row.pop(key) for row in rows])) for key in list(rows[0])}
 
 
-def _fit(data: Batch, loss: Callable[..., Tensor], outputs: int, steps: int) -> Weights:
-    """By AdamW. Each step shows some of the edges of some of the examples."""
-    weights, unwhitened = _initial_weights(data, outputs), _unwhitening(data)
+def _fit(data: Batch, loss: Callable[..., Tensor], outputs: int, steps: int, start: Weights | None) -> Weights:
+    """By AdamW, from scratch or from a `start`. Each step shows some of the edges of some of the examples."""
+    whitening = _Whitening.of(data)
+    weights = _initial_weights(data, outputs) | (whitening.applied(start) if start else {})
+    rate, decay, warm_up = _FURTHER if start else _AFRESH
     free = [each.requires_grad_() for name, each in weights.items() if name != "compass"]
     groups = [
-        {"params": [each for each in free if each.ndim == rank], "weight_decay": decay}
-        for rank, decay in ((1, 0), (2, _DECAY))
+        {"params": [each for each in free if each.ndim == rank], "weight_decay": decay * (rank - 1)} for rank in (1, 2)
     ]
     optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
     for step in trange(steps, desc=loss.__name__, disable=None):
-        warming_up = step < _WARM_UP * steps
+        warming_up = step < warm_up * steps
         chosen, shown = torch.randint(len(data["edges"]), (_BATCH,)), torch.randperm(EDGES)[: _EDGES_SHOWN[warming_up]]
         batch = {
             key: (each[chosen[:, None], shown] if each.shape[1:2] == (EDGES,) else each[chosen]).float()
             for key, each in data.items()
         }
-        used = _mirrored(unwhitened(weights)) if step % 2 else unwhitened(weights)
+        used = _mirrored(whitening.undone(weights)) if step % 2 else whitening.undone(weights)
         embeddings = embed(used, batch["edges"])
         predictions = head(used, embeddings, Features(*(batch[name] for name in Features._fields)))
         optimiser.zero_grad()
         loss(*predictions, embeddings @ used["auxiliary"], batch, warming_up).mean().backward()
         torch.nn.utils.clip_grad_norm_(free, 1)
         for group in optimiser.param_groups:
-            group["lr"] = _RATE * min((step + 1) / 200, 1 - step / steps)
+            group["lr"] = rate * min((step + 1) / 200, 1 - step / steps)
         optimiser.step()
-    return {name: each for name, each in unwhitened(weights).items() if name != "auxiliary"}
+    return {name: each for name, each in whitening.undone(weights).items() if name != "auxiliary"}
 
 
 def _initial_weights(data: Batch, outputs: int) -> Weights:
@@ -104,19 +122,33 @@ def _initial_weights(data: Batch, outputs: int) -> Weights:
     return weights
 
 
-def _unwhitening(data: Batch) -> Callable[[Weights], Weights]:
-    """A function from weights for whitened features, which are quicker to fit, to weights for the features."""
-    sample = data["edges"][:2000].float().flatten(0, 1)
-    variances, axes = torch.linalg.eigh(torch.cov(sample.T))
-    centre, whiten = sample.mean(0), axes / (variances + 0.002).sqrt()
-    middle, spread = data["overall"].float().mean(0), data["overall"].float().std(0) + 0.01
+class _Whitening(NamedTuple):
+    """Weights for whitened features are quicker to fit. Each layer that reads them has a mean and a matrix."""
 
-    def unwhitened(weights: Weights) -> Weights:
-        first, overall = whiten @ weights["input"], weights["overall"] / spread[:, None]
-        biases = {"input_bias": centre @ first, "pooled_bias": middle @ overall}
-        return weights | {"input": first, "overall": overall} | {key: weights[key] - biases[key] for key in biases}
+    layers: dict[tuple[str, str], tuple[Tensor, Tensor]]
 
-    return unwhitened
+    @classmethod
+    def of(cls, data: Batch) -> Self:
+        edges, overall = data["edges"][:2000].float().flatten(0, 1), data["overall"].float()
+        variances, axes = torch.linalg.eigh(torch.cov(edges.T))
+        return cls(
+            {
+                ("input", "input_bias"): (edges.mean(0), axes / (variances + 0.002).sqrt()),
+                ("overall", "pooled_bias"): (overall.mean(0), torch.diag(1 / (overall.std(0) + 0.01))),
+            }
+        )
+
+    def applied(self, weights: Weights) -> Weights:
+        weights = {name: each.clone() for name, each in weights.items()}
+        for (name, bias), (mean, matrix) in self.layers.items():
+            weights |= {name: matrix.inverse() @ weights[name], bias: weights[bias] + mean @ weights[name]}
+        return weights
+
+    def undone(self, weights: Weights) -> Weights:
+        for (name, bias), (mean, matrix) in self.layers.items():
+            plain = matrix @ weights[name]
+            weights = weights | {name: plain, bias: weights[bias] - mean @ plain}
+        return weights
 
 
 def _mirrored(weights: Weights) -> Weights:

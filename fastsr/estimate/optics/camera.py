@@ -7,7 +7,7 @@ from fastsr.model.shake import convolved
 from fastsr.scene.checks import MAX_PSF_SIDE
 
 _THINNEST = 0.25  # variance, in output pixels, under which samples of a slanting Gaussian fall apart
-_ROUNDING = 1 / 3
+ROUNDING = 1 / 3  # of a pixel's area, that is taken to be a Gaussian
 _TAIL = 1e-3  # of a halo's kernel, that is left off at each end
 
 
@@ -65,7 +65,7 @@ def _rounded(taps: np.ndarray) -> np.ndarray:
     if (variance := taps @ squares) < 2 * _THINNEST:
         return taps
     bell = np.exp(-0.5 * squares / variance)
-    return taps + _ROUNDING * (bell / bell.sum() - taps)
+    return taps + ROUNDING * (bell / bell.sum() - taps)
 
 
 def _gaussian(covariance: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy import ndarray
 from scipy import fft
 
+from fastsr.estimate.ranks import quantile
 from fastsr.model.convolution import gaussian_taps, smooth
 from fastsr.model.filters import resample
 from fastsr.model.geometry import NO_FLOW, Shape, zooming
@@ -17,12 +18,14 @@ from fastsr.model.srgb import to_linear
 
 # Lengths are in low-res pixels, so that edges look alike at every scale.
 EDGES, _CELL, _RIM = 96, 4, 2  # how many, the square that gives at most one, and the border that gives none
-_SMALLEST = 24  # side of a window that can tell a soft lens from a soft scene at all
+SMALLEST = 24  # side of a window that can tell a soft lens from a soft scene at all
 _CALM = 0.6  # the smoothing under which they are found
 _PROMINENCE = 1.3  # of the steepest over the mean slope, under which the picture is a mere ramp
 PATCH = (5, 16)  # points along an edge and across it
 _CLOSE, _WIDE = (1.0, 0.5), (2.0, 1.4)  # their spacing in its two patches
 _RINGS = np.geomspace(0.07, 0.9, 14)  # outer radii, in cycles per pixel
+# Logs, but for the last three.
+CONDITIONS = "zoom", "count", "small", "area", "misfit", "weight", "jitter", "ground", "sparsity", "rest", "flow", "cfa"
 
 
 class Fusion(NamedTuple):
@@ -36,6 +39,8 @@ class Fusion(NamedTuple):
     weight: float  # of the regularisation
     coherence: float  # of the frames' sub-pixel phases: 1 if they all sample the same places
     has_flow: bool  # estimated flow follows the aliasing, and so sharpens edges
+    jitter: float = 0  # the error model's: the mark of a camera that finishes its pictures
+    is_mosaic: bool = False
 
 
 class Features(NamedTuple):
@@ -56,6 +61,10 @@ class Edges:
     frames: ndarray  # (edges, 2, 3): each edge's tangent, uphill normal and position, as columns
     grain: float  # the noise that fusing leaves
     conditions: ndarray
+    run: float  # the pixels that the steepest slope would take to span the whole range
+
+    def condition(self, name: str) -> float:
+        return math.exp(self.conditions[CONDITIONS.index(name)])
 
     def of_blur(self) -> Features:
         """They do not depend on the picture's units or offset."""
@@ -112,7 +121,7 @@ class Edges:
 def find_edges(fusion: Fusion) -> Edges | None:
     """None where the windows are too small or too flat to tell anything."""
     windows, scale = np.array(fusion.windows, np.float32), fusion.scale
-    if min(np.divide(windows.shape[1:], scale)) < _SMALLEST:
+    if min(np.divide(windows.shape[1:], scale)) < SMALLEST:
         return None
     low, high = float(windows.min()), float(windows.max())
     if not 0 < high - low < np.inf:
@@ -120,11 +129,19 @@ def find_edges(fusion: Fusion) -> Edges | None:
     ratio, samples = (scale[0] * scale[1]) ** 0.5, fusion.density * scale[0] * scale[1]  # per low-res pixel
     noise = max(fusion.noise, 1e-3 * (high - low))  # no real burst is cleaner than this
     # Each stops where training did.
-    ratios = ratio, min(max(samples, 1), 40), min(windows.size / ratio**2 / 64**2, 1), max(fusion.misfit / noise, 1)
-    conditions = np.array([*np.log([*ratios, fusion.weight]), fusion.coherence, fusion.has_flow], np.float32)
+    area, misfit = min(windows.size / ratio**2 / 64**2, 4), min(max(fusion.misfit / noise, 1), 6)
+    ratios = ratio, min(max(samples, 1), 40), min(area, 1), area, misfit
     calm = _smoothed(windows, gaussian_taps(_CALM * ratio))
-    found = _strongest_edges(calm, scale)
-    return found and Edges(windows, calm, scale, *found, noise / samples**0.5, conditions)
+    gradients = _gradients(calm, scale)
+    slopes = np.sqrt(np.square(gradients).sum(0))
+    if slopes.max() <= _PROMINENCE * (usual := slopes.mean()):
+        return None
+    ground = (quantile(windows[:, ::4, ::4]) - low) / (high - low)  # near 0 for lights on a dark sky
+    sparsity = np.square(slopes / usual).mean()  # 4 / pi for a random texture, and more where there are edges
+    logs = np.log([*ratios, fusion.weight, min(fusion.jitter, 0.3) + 0.02, ground + 0.02, min(sparsity, 20)])
+    conditions = np.array([*logs, fusion.coherence, fusion.has_flow, fusion.is_mosaic], np.float32)
+    grain, run = noise / samples**0.5, 2 * (high - low) / float(slopes.max())
+    return Edges(windows, calm, scale, *_strongest_edges(gradients, slopes), grain, conditions, run)
 
 
 def _smoothed(windows: ndarray, taps: ndarray) -> ndarray:
@@ -132,17 +149,17 @@ def _smoothed(windows: ndarray, taps: ndarray) -> ndarray:
     return smooth(windows, taps) / np.outer(np.float32(down), np.float32(across))
 
 
-def _strongest_edges(calm: ndarray, scale: tuple[float, float]) -> tuple[ndarray, ndarray] | None:
-    """The steepest points of the steepest cells in any window, or None if no slope stands out."""
+def _gradients(calm: ndarray, scale: tuple[float, float]) -> ndarray:
+    """Down and across, at the low-res pixels of whole cells and their rim."""
     rows, cols = (int(length / ratio) - 2 * _RIM - 2 for length, ratio in zip(calm.shape[1:], scale, strict=True))
-    rows, cols, count = rows // _CELL, cols // _CELL, len(calm)
-    shape = rows * _CELL + 2 * _RIM + 2, cols * _CELL + 2 * _RIM + 2
+    shape = rows // _CELL * _CELL + 2 * _RIM + 2, cols // _CELL * _CELL + 2 * _RIM + 2
     pictures = Sampler(zooming(*scale)[None], NO_FLOW, shape, calm.shape[1:], -0.5).sample(calm)[:, 0]
-    down, across = pictures[:, 2:, 1:-1] - pictures[:, :-2, 1:-1], pictures[:, 1:-1, 2:] - pictures[:, 1:-1, :-2]
-    slopes = np.sqrt(down * down + across * across)
-    if slopes.max() < _PROMINENCE * slopes.mean():
-        return None
+    return np.array([pictures[:, 2:, 1:-1] - pictures[:, :-2, 1:-1], pictures[:, 1:-1, 2:] - pictures[:, 1:-1, :-2]])
 
+
+def _strongest_edges(gradients: ndarray, slopes: ndarray) -> tuple[ndarray, ndarray]:
+    """The steepest points of the steepest cells in any window."""
+    count, rows, cols = len(slopes), *((length - 2 * _RIM) // _CELL for length in slopes.shape[1:])
     cells = slopes[:, _RIM:-_RIM, _RIM:-_RIM].reshape(count, rows, _CELL, cols, _CELL).swapaxes(2, 3)
     cells = cells.reshape(-1, _CELL**2)
     peaks = cells.argmax(1)
@@ -150,7 +167,7 @@ def _strongest_edges(calm: ndarray, scale: tuple[float, float]) -> tuple[ndarray
     window, *cell = np.unravel_index(best, (count, rows, cols))
     i, j = _RIM + _CELL * np.array(cell) + np.divmod(peaks[best], _CELL)
 
-    angle = np.arctan2(down[window, i, j], across[window, i, j])
+    angle = np.arctan2(*gradients[:, window, i, j])
     sine, cosine = np.sin(angle), np.cos(angle)
     di = (abs(sine) > abs(cosine)).astype(int)
     before, at, after = (slopes[window, i + step * di, j + step * (1 - di)] for step in (-1, 0, 1))

@@ -19,6 +19,10 @@ class Lens(NamedTuple):
     halo: Any = 0  # on each axis, the share of the light that spreads further; below zero if the camera sharpens
     spread: Any = 0  # the variance that this share gains
 
+    def enlarged(self, factor: int) -> "Lens":
+        """For pixels so many times smaller. Without a slant, which would make so wide a kernel very slow."""
+        return Lens(self.down * factor**2, self.across * factor**2, 0, self.halo, self.spread * factor**2)
+
 
 def lens_of_kind(kind: int, outputs: Any, direction: Any) -> Lens:
     """Whatever the network predicts, this is a possible lens."""

@@ -32,7 +32,7 @@ def predict(name: str, features: Features) -> tuple[ndarray, ndarray | None]:
 
 
 def embed(weights: Weights, edges: ndarray) -> ndarray:
-    return _layer(weights, "embedding", _layer(weights, "input", edges).clip(0)).clip(0)
+    return _relu(_layer(weights, "embedding", _relu(_layer(weights, "input", edges))))
 
 
 def head(weights: Weights, embeddings: ndarray, features: Features) -> tuple[ndarray, ndarray | None]:
@@ -56,6 +56,10 @@ def head(weights: Weights, embeddings: ndarray, features: Features) -> tuple[nda
     state = state + ((contrasts**2).sum(-2) + 0.01) ** 0.5 @ weights["contrasts"]
     hidden = layer("hidden", state.clip(0)).clip(0)
     return layer("output", hidden), (contrasts * layer("gate", hidden)[..., None, :]).sum(-1)
+
+
+def _relu(values: ndarray) -> ndarray:
+    return values.relu_() if hasattr(values, "relu_") else values.clip(0)  # PyTorch is slow to differentiate a clip
 
 
 def _layer(weights: Weights, name: str, inputs: ndarray) -> ndarray:

@@ -28,7 +28,9 @@ _DEPTH = 0.006  # of a zero, which the taper fills
 _RADII = np.geomspace(1, 6, 30)
 _STREAKS = np.outer(np.geomspace(1.8, 12, 20), np.exp(1j * np.pi * np.arange(24) / 24)).ravel()
 _WIDTHS = np.geomspace(0.3, 3, 8)[:, None]  # of the blurs without zeros
-_SHORTEST = 0.55  # sigma of a whole PSF along its longer axis
+_SHORTEST = 0.55  # sigma of a whole PSF along its longer axis, under which the search is not worth its time
+_LONGEST = 3  # times that, past which the zeros are those of a round thing in the scene
+_SPARSEST = 15  # past this the spectrum is that of a few bright stars, which are discs if they are clipped
 _SIGNIFICANT = 1.2  # the least ratio of their misfit to that of a blur with zeros
 
 
@@ -59,16 +61,18 @@ class Smear(NamedTuple):
         return (psf / psf.sum()).astype(np.float32)
 
 
-def may_have_zeros(psf: ndarray, scale: tuple[float, float]) -> bool:
-    """Whether a blur much like `psf` is long enough. The search would slow the usual burst by a tenth."""
-    return bool(np.linalg.eigvalsh(covariance(psf) / np.outer(scale, scale))[-1] > _SHORTEST**2)
+def length_of(psf: ndarray, scale: tuple[float, float]) -> float:
+    """Its sigma along its longer axis."""
+    return float(np.linalg.eigvalsh(covariance(psf) / np.outer(scale, scale))[-1].clip(0) ** 0.5)
 
 
-def find_smear(edges: Edges, srgb: Transfer | None) -> Smear | None:
-    """None unless one fits clearly better than any blur without zeros.
+def find_smear(edges: Edges, srgb: Transfer | None, length: float) -> Smear | None:
+    """None unless one fits clearly better than any blur without zeros, and is about as long as the edges show.
 
     A curve that came after the blur fills the zeros. So they are sought in linear light too, and tell which came first.
     """
+    if length < _SHORTEST or edges.condition("sparsity") > _SPARSEST:
+        return None
     pictures = [edges.windows]
     if srgb:
         light = to_linear(srgb.zero + srgb.unit * edges.windows)
@@ -95,7 +99,8 @@ def find_smear(edges: Edges, srgb: Transfer | None) -> Smear | None:
         for n in range(len(pictures))
     ]
     smear = max(smears, key=lambda each: each.significance)
-    return smear if smear.significance > _SIGNIFICANT else None
+    sigma = abs(smear.extent) / (2 if smear.response is disc else 12**0.5)
+    return smear if smear.significance > _SIGNIFICANT and sigma < _LONGEST * length else None
 
 
 def _spectra(pictures: ndarray, edges: Edges) -> tuple[ndarray, ndarray]:
