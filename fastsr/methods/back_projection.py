@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from fastsr.estimate.ranks import quantile
+from fastsr.estimate.quantiles import quantile
 from fastsr.model.burst import Burst, mixed
 from fastsr.model.convolution import smooth, width
 from fastsr.model.filters import BINOMIAL, TENT, resample

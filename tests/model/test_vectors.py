@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from fastsr.estimate.ranks import nanmedian
+from fastsr.estimate.quantiles import nanmedian
 from fastsr.model.filters import dilated, eroded, inpainted, squared_slopes
 from fastsr_kernels import pixels, residuals
 from fastsr_kernels.jit import kernel

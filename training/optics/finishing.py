@@ -11,10 +11,10 @@ from PIL import Image
 
 from fastsr.model.burst import mixed
 from fastsr.model.convolution import gaussian_taps, smooth
+from fastsr.model.filters import TENT
 from fastsr.model.srgb import to_srgb
 from training.optics.cameras import log_uniform
 
-_TENT = np.array([0.25, 0.5, 0.25])
 _TO_YCBCR = np.array([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]])
 
 
@@ -53,7 +53,7 @@ def demosaicked(light: ndarray, rng: Generator) -> ndarray:
     between = np.where(roughness[0] < roughness[1], *guesses) if follows_edges else sum(guesses) / 2
     green = np.where(sites[1] > 0, mosaic, between)
     guide = follows_detail * green
-    red, blue = guide + smooth((mosaic - guide) * sites[::2], 2 * _TENT)
+    red, blue = guide + smooth((mosaic - guide) * sites[::2], 2 * TENT)
     return np.array([red, green, blue])[..., 2:-2, 2:-2]
 
 

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from fastsr.estimate.ranks import nanmedian, quantile
+from fastsr.estimate.quantiles import nanmedian, quantile
 from fastsr.model.convolution import gaussian_taps, smooth
 from fastsr.model.filters import TENT, averaged, dilated, resample, squared_slopes, warped
 from fastsr.model.geometry import Grid

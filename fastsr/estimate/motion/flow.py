@@ -14,7 +14,7 @@ from fastsr.estimate.motion.alignment import Alignment, Comparison, against_fram
 from fastsr.estimate.motion.shading import without_shading
 from fastsr.estimate.motion.strain import frame_weights
 from fastsr.estimate.pyramid import Level
-from fastsr.estimate.ranks import quantile
+from fastsr.estimate.quantiles import quantile
 from fastsr.model.burst import Burst
 from fastsr.model.filters import BELL, BOX, averaged, resample
 from fastsr.model.geometry import Grid, Warp, shifting, zooming

@@ -8,9 +8,10 @@ from numpy import ndarray
 
 from fastsr.estimate.motion.alignment import Alignment, Comparison, Fit, against_frame, at_rest, refined
 from fastsr.estimate.motion.flow import luma_level
+from fastsr.estimate.photometry.colour import luma_gain
 from fastsr.estimate.pilot import Pilot
 from fastsr.estimate.pyramid import Level
-from fastsr.estimate.ranks import quantile
+from fastsr.estimate.quantiles import quantile
 from fastsr.model.filters import resample
 from fastsr.model.geometry import shifting
 from fastsr.model.motion import Motion
@@ -94,8 +95,3 @@ def composed(scene: Scene, alignment: Alignment, luma: float = 1) -> tuple[Motio
         old, gains=old.gains * alignment.gains, offsets=old.offsets + old.gains * alignment.offsets / luma
     )
     return scene.motion if scene.motion.model == "given" else replace(scene.motion, maps=alignment.maps), photometry
-
-
-def luma_gain(scene: Scene) -> float:
-    """Of a burst's first plane, over the mean of its channels."""
-    return 1 if scene.request.cfa else float(scene.colour.basis[0].sum())

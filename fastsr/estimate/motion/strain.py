@@ -7,7 +7,7 @@ it. A frame's variance is therefore taken to grow with the strain of its flow, f
 import numpy as np
 from numpy import ndarray
 
-from fastsr.estimate.ranks import quantile
+from fastsr.estimate.quantiles import quantile
 
 _RIGID = 0.005  # the strain that noise gives a rigid scene
 _CODED = 0.04  # a sign of a codec, at which it errs as much as the usual strain does

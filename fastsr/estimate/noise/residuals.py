@@ -9,7 +9,7 @@ from numpy import ndarray
 
 from fastsr.estimate.noise.blocks import BLOCK, LEAST, are_filled, block_moments, exact_weights, least_noise
 from fastsr.estimate.pilot import Pilot
-from fastsr.estimate.ranks import quantile, weighted_quantile
+from fastsr.estimate.quantiles import quantile, weighted_quantile
 from fastsr.model.noise import Noise
 from fastsr.model.operator import Operator
 from fastsr.optim.reconstruct import Reconstruction, minimise

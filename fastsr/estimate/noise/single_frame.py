@@ -8,7 +8,7 @@ from numpy import ndarray
 from scipy import fft
 
 from fastsr.estimate.noise.blocks import are_filled, block_moments, exact_weights, least_noise
-from fastsr.estimate.ranks import quantile
+from fastsr.estimate.quantiles import quantile
 from fastsr.model.burst import Burst
 from fastsr.model.convolution import smooth
 from fastsr.scene.scene import Scene

@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 from numpy import ndarray
 
-from fastsr.estimate.motion.registration import luma_gain
 from fastsr.estimate.optics.camera import lens_psf
 from fastsr.estimate.optics.features import EDGES, Edges, Fusion, find_edges
 from fastsr.estimate.optics.lens import KINDS, TYPICAL_OPTICS, Lens, lens_of_kind
 from fastsr.estimate.optics.network import predict
 from fastsr.estimate.optics.oversampling import bin_frames
 from fastsr.estimate.optics.zeros import find_smear, length_of
+from fastsr.estimate.photometry.colour import luma_gain
 from fastsr.estimate.pilot import Pilot
-from fastsr.estimate.ranks import quantile
+from fastsr.estimate.quantiles import quantile
 from fastsr.model.photometry import Transfer
 from fastsr.scene.scene import Scene
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy import ndarray
 from scipy import fft
 
-from fastsr.estimate.ranks import quantile
+from fastsr.estimate.quantiles import quantile
 from fastsr.model.convolution import gaussian_taps, smooth
 from fastsr.model.filters import resample
 from fastsr.model.geometry import NO_FLOW, Shape, zooming

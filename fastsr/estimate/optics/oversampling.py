@@ -11,7 +11,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr.estimate.optics.features import SMALLEST, Fusion
-from fastsr.estimate.ranks import quantile
+from fastsr.estimate.quantiles import quantile
 from fastsr.model.enlargement import Enlargement
 from fastsr.model.filters import BOX, averaged, inpainted
 from fastsr.model.geometry import Grid

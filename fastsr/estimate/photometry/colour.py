@@ -3,10 +3,11 @@
 import numpy as np
 from numpy import ndarray
 
-from fastsr.estimate.ranks import quantile
+from fastsr.estimate.quantiles import quantile
 from fastsr.model.burst import Burst
 from fastsr.model.filters import BOX, averaged
 from fastsr.model.photometry import Colour
+from fastsr.scene.scene import Scene
 
 _LUMA_BIAS = 0.05  # keeps the first component from being a pure difference of channels, which has no offset to fit
 _WILD = 30  # times the 99th percentile of the squared slopes, past which one counts no more
@@ -41,3 +42,8 @@ def _slopes(channels: ndarray, weights: ndarray) -> ndarray:
     pairs = np.concatenate([known[1:] & known[:-1], known[:, 1:] & known[:, :-1]], None)
     slopes = np.concatenate([down.reshape(flat), across.reshape(flat)], 1)
     return slopes if pairs.all() else slopes.compress(pairs, 1)
+
+
+def luma_gain(scene: Scene) -> float:
+    """Of a burst's first plane, over the mean of its channels."""
+    return 1 if scene.request.cfa else float(scene.colour.basis[0].sum())

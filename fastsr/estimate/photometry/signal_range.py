@@ -7,7 +7,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr.estimate.pyramid import Level
-from fastsr.estimate.ranks import quantile
+from fastsr.estimate.quantiles import quantile
 
 _SAMPLES = 4000
 _TAIL = 0.002  # share of the values that the contrast leaves out, at each end

@@ -4,7 +4,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr.estimate.pyramid import Level
-from fastsr.estimate.ranks import nanmedian, quantile
+from fastsr.estimate.quantiles import nanmedian, quantile
 from fastsr.model.filters import warped
 from fastsr.model.geometry import Grid, project
 

@@ -13,7 +13,7 @@ from fastsr.estimate.motion.registration import Match
 from fastsr.estimate.motion.search import Search, match_exposures
 from fastsr.estimate.overview import read_overview
 from fastsr.estimate.pyramid import Level
-from fastsr.estimate.ranks import quantile
+from fastsr.estimate.quantiles import quantile
 from fastsr.estimate.selection.reference import sound_frames
 from fastsr.model.filters import squared_slopes
 from fastsr.model.geometry import Warp

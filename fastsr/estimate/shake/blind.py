@@ -8,9 +8,10 @@ from numpy import ndarray
 
 from fastsr.estimate.motion.alignment import against_frame, at_rest, refined
 from fastsr.estimate.motion.flow import luma_level
-from fastsr.estimate.motion.registration import composed, fitted_model, luma_gain
+from fastsr.estimate.motion.registration import composed, fitted_model
 from fastsr.estimate.optics.camera import camera_psf
 from fastsr.estimate.optics.lens import TYPICAL_OPTICS
+from fastsr.estimate.photometry.colour import luma_gain
 from fastsr.estimate.shake.deconvolution import Deconvolution
 from fastsr.estimate.shake.kernel_fit import balanced
 from fastsr.estimate.shake.paths import BASIS, shrunk

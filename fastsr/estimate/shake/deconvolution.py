@@ -16,7 +16,7 @@ import numpy as np
 from numpy import ndarray
 from scipy import fft
 
-from fastsr.estimate.ranks import quantile
+from fastsr.estimate.quantiles import quantile
 from fastsr.estimate.shake.kernel_fit import least_kernels, off_centre, pooled
 from fastsr.estimate.shake.paths import is_long, pruned
 from fastsr.model.convolution import gaussian_taps, smooth

@@ -6,7 +6,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr.estimate.pilot import Pilot
-from fastsr.estimate.ranks import quantile
+from fastsr.estimate.quantiles import quantile
 from fastsr.model.filters import BELL, averaged
 from fastsr_kernels.precision import UNJUDGED
 from fastsr_kernels.shaken import slope_energies

@@ -7,7 +7,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastsr.estimate.motion.alignment import Alignment, Comparison
-from fastsr.estimate.motion.registration import luma_gain
+from fastsr.estimate.photometry.colour import luma_gain
 from fastsr.estimate.pilot import Pilot, luma_data_term, refined_warp
 from fastsr.estimate.pyramid import Level
 from fastsr.model.burst import Burst

@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 
 from fastsr.estimate.motion.alignment import Alignment, Fit, at_rest
-from fastsr.estimate.motion.registration import composed, fitted_model, luma_gain
+from fastsr.estimate.motion.registration import composed, fitted_model
+from fastsr.estimate.photometry.colour import luma_gain
 from fastsr.estimate.pilot import Pilot
 from fastsr.estimate.selection.screening import MOST_USED
 from fastsr.estimate.shake.blind import with_blind_paths

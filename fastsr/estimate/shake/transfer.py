@@ -8,8 +8,8 @@ import numpy as np
 from numpy import ndarray
 from scipy import fft
 
-from fastsr.estimate.motion.registration import luma_gain
 from fastsr.estimate.optics.blur import srgb_range
+from fastsr.estimate.photometry.colour import luma_gain
 from fastsr.estimate.shake.deconvolution import Lattice
 from fastsr.model.filters import BELL, averaged
 from fastsr.model.photometry import Transfer
