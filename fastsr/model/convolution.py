@@ -12,6 +12,7 @@ from fastsr_kernels import blur
 _POLE = 8**0.5 - 3
 _SPLINE_INVERSE = 2**0.5 * _POLE ** np.abs(np.arange(-4, 5))  # undoes the quadratic B-spline's (1, 6, 1) / 8
 _NEGLIGIBLE = 1.5e-3  # of a kernel's mass
+_FAINT_HALO = 0.02  # and the negative mass that a pixel's area can have at a fractional scale
 
 
 def gaussian_taps(sigma: float) -> ndarray:
@@ -33,6 +34,11 @@ def covariance(psf: ndarray) -> ndarray:
 def width(psf: ndarray) -> float:
     """The sigma of a Gaussian with the same variance."""
     return float(np.sqrt(max(np.trace(covariance(psf)), 0) / 2))
+
+
+def without_halo(psf: ndarray) -> ndarray:
+    """A separable PSF stays so."""
+    return psf.clip(0) * np.outer(psf.sum(1) > 0, psf.sum(0) > 0)
 
 
 def smooth(images: ndarray, taps: ndarray) -> ndarray:
@@ -71,6 +77,14 @@ class Convolution:
         else:
             blur.separable(images, *(self._reversed if transposed else (*self._lines, *self._first)), out)
         return out
+
+    @cached_property
+    def core(self) -> "Convolution | None":
+        """If the PSF sharpens, that by its part inside the dark halo, with the same sum."""
+        if self.psf.clip(max=0).sum() > -_FAINT_HALO * self.psf.sum():
+            return None
+        core = without_halo(self.psf)
+        return Convolution(core * (self.psf.sum() / core.sum()))
 
     @cached_property
     def _sparse(self) -> tuple[ndarray, ndarray]:

@@ -1,11 +1,10 @@
 """A camera blurs light, and then bends it into sRGB values. The solve stays in those values, where noise is even."""
 
-from dataclasses import replace
-
 import numpy as np
 from numpy import ndarray
 
 from fastsr.model.burst import Burst, mixed
+from fastsr.model.convolution import without_halo
 from fastsr.model.operator import Operator
 from fastsr.model.photometry import Transfer
 from fastsr.model.srgb import to_linear, to_srgb
@@ -16,13 +15,8 @@ def as_if_blurred_after_the_curve(burst: Burst, operator: Operator, image: ndarr
 
     Cameras sharpen after the curve, so a PSF's dark halo blurs no light. It only amplifies what the rest adds.
     """
-    blur, gain = operator.blur, 1.0
-    if (psf := blur.psfs[0]).min() < 0 and all(each is psf for each in blur.psfs):
-        core = psf * np.outer(psf.sum(1) > 0, psf.sum(0) > 0)  # which stays separable
-        gain = float(core.sum())
-        optics = replace(blur, psfs=(core / gain,) * operator.count)
-        operator = Operator(burst.warp, burst.frame_shape, operator.grid, optics)
-    forward, (zero, unit) = operator.forward, transfer
+    optics, psf, (zero, unit) = operator.without_sharpening(), operator.blur.psfs[0], transfer
+    forward, gain = optics.forward, 1 if optics is operator else float(without_halo(psf).sum())
     stored = np.clip(zero + unit * mixed(burst.basis.T, image), 0, 1)
     added = to_srgb(forward(to_linear(stored))) - forward(stored)
     return burst.planes - mixed(burst.basis * gain / unit, added)

@@ -77,6 +77,14 @@ class Operator:
             other.groups.append(replace(group, sampler=sampler))
         return other
 
+    def without_sharpening(self) -> "Operator":
+        """Itself, or a copy whose PSFs lack their dark halos."""
+        if not any(group.convolution.core for group in self.groups):
+            return self
+        other = copy(self)
+        other.groups = [replace(each, convolution=each.convolution.core or each.convolution) for each in self.groups]
+        return other
+
     def templates(self, images: ndarray) -> Iterator[tuple[ndarray | slice, ndarray, Sampler]]:
         """Sets of frames, each with the images as those frames blur them and the sampler that reads them."""
         for group in self.groups:

@@ -71,12 +71,21 @@ class DataTerm:
     def average(self) -> ndarray:
         """A' W y / A' W A 1, filled in where there are no samples: their blurred mean, and a start for the solve."""
         enough = 0.05 * float(self.coverage.ravel()[::61].mean()) + 1e-12
-        means = self._sums / np.maximum(self._coverages, 1e-3 * enough)
+        sums = self._sums if self._optics is self.operator else self._summed(self._optics)
+        means = sums / np.maximum(self._coverages, 1e-3 * enough)
         return self._as_planes(inpainted(means, self._coverages, enough))
 
     @cached_property
     def _sums(self) -> ndarray:
-        return _stacked([self.operator.adjoint(self.burst.planes, each) for each in self._by_channel])
+        return self._summed(self.operator)
+
+    def _summed(self, operator: Operator) -> ndarray:
+        return _stacked([operator.adjoint(self.burst.planes, each) for each in self._by_channel])
+
+    @cached_property
+    def _optics(self) -> Operator:
+        """For means: under a dark halo, heavy samples would cancel the coverage of their lighter neighbours."""
+        return self.operator.without_sharpening()
 
     @cached_property
     def _normals(self) -> tuple:
@@ -88,8 +97,8 @@ class DataTerm:
     @cached_property
     def _coverages(self) -> ndarray:
         ones = np.ones((1, *self.operator.grid.shape), np.float32)
-        if self.operator.blur.varies:  # A 1 is 1 wherever a sample counts
-            coverages = _stacked([self.operator.adjoint(each[None]) for each in self._by_channel])
+        if self.operator.blur.varies or self._optics is not self.operator:  # A 1 is 1 wherever a sample counts
+            coverages = _stacked([self._optics.adjoint(each[None]) for each in self._by_channel])
         else:
             coverages = _stacked([normal(ones) for normal in self._normals])
         return np.maximum(coverages, 0, out=coverages)
