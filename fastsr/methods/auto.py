@@ -29,8 +29,8 @@ _FAINT, _CHROMA_EFFORT = 0.25, 0.4  # of luma's slope energy, and of its steps
 _SETTLED = 8e-4  # fall in cost per pixel at x2, in noise variances, under which a CG step is the round's last
 _SPILL = 1.5  # a ratio of sigmas
 _WIDEST_RATIO = 2.5  # of the whole error to the sensor's: bright stars must not set the noise of the sky
-_COARSE, _MOST_JITTER = 0.14, 0.16  # low-res pixels: from here errors are large enough to pass for edges; and a cap
-_THIN, _THIN_WEIGHT = 0.4, 0.002  # share of the mean coverage under which the prior was not fitted, and T's rise there
+_MOST_JITTER = 0.16  # low-res pixels, that are taken to repeat
+_THIN, _THIN_WEIGHT = 0.4, 0.003  # share of the mean coverage under which the prior was not fitted, and T's rise there
 _BOUND_ROUNDS = 10  # more, at most, while the lower bound is broken
 
 
@@ -49,7 +49,7 @@ class Auto:
         jitter = min(noise.jitter, _MOST_JITTER)
         # The more the reference is favoured, the more of the jitter is flow's, whose finer errors do not repeat.
         zoom = max(grid.zoom / scene.frame_weights[scene.reference].item(), min(grid.zoom, 2))
-        repeated = (jitter * zoom) ** 2 / 8 * (1 + (jitter / _COARSE) ** 4)
+        repeated = (jitter * zoom) ** 2 / 8
         reweighting = Reweighting(problem, noise, sigma**2, len(prior.steps))
         bound = LowerBound(
             problem.burst,
