@@ -80,9 +80,7 @@ def _ground(burst: Burst, grid: Grid, noise: float) -> tuple[ndarray, ndarray]:
     medians, spreads = resample(np.array([medians, spreads]), zooming(1 / rows, 1 / cols), burst.frame_shape)
     depths = np.maximum(np.maximum(medians - eroded(values, _REACH), spreads) - np.float32(_NOISE_REACH * noise), 0)
     # Valleys that noise hides in one frame still widen a block's spread.
-    hidden = np.clip(
-        _DEEPENING * (spreads - np.float32(_NOISE_SPREAD * noise)), *(float(each * noise) for each in _HIDDEN)
-    )
+    hidden = np.float32(noise) * np.clip(_DEEPENING * (spreads / np.float32(noise) - _NOISE_SPREAD), *_HIDDEN)
     both = np.array([medians - _DEEPENING * depths - hidden, medians])
     bound, median = resample(both, np.linalg.inv(grid.matrix @ own.warp.maps[0]), grid.shape)
     return bound, median
