@@ -26,6 +26,7 @@ from fastsr.scene.scene import Scene
 from fastsr_kernels.tikhonov import add_tikhonov
 
 _FAINT, _CHROMA_EFFORT = 0.25, 0.4  # of luma's slope energy, and of its steps
+_FLOW_EFFORT = 1.5  # the estimate must keep up with a changing flow
 _SETTLED = 8e-4  # fall in cost per pixel at x2, in noise variances, under which a CG step is the round's last
 _SPILL = 1.5  # a ratio of sigmas
 _WIDEST_RATIO = 2.5  # of the whole error to the sensor's: bright stars must not set the noise of the sky
@@ -50,6 +51,7 @@ class Auto:
         # The more the reference is favoured, the more of the jitter is flow's, whose finer errors do not repeat.
         zoom = max(grid.zoom / scene.frame_weights[scene.reference].item(), min(grid.zoom, 2))
         repeated = (jitter * zoom) ** 2 / 8
+        effort = _FLOW_EFFORT if scene.motion.estimates_flow else 1
         reweighting = Reweighting(problem, noise, sigma**2, len(prior.steps))
         bound = LowerBound(
             problem.burst,
@@ -67,7 +69,7 @@ class Auto:
             return Quadratic(factors, stencil, rhs, preconditioner)
 
         def steps() -> Iterator[int]:
-            yield from prior.steps
+            yield from (math.ceil(effort * count) for count in prior.steps)
             for _ in range(0 if scene.blur.varies else _BOUND_ROUNDS):  # with a blur for each frame, a round is dear
                 if not bound.is_broken(image):
                     return
@@ -79,7 +81,7 @@ class Auto:
             steps(),
             update=reweighting.update,
             image=image,
-            tolerance=_SETTLED * sigma**2 * min(4 / math.prod(grid.scale), 1) ** 2,
+            tolerance=_SETTLED * (sigma / effort) ** 2 * min(4 / math.prod(grid.scale), 1) ** 2,
             groups=_plane_groups(problem),
         )
         fit = reweighting.checked(fit)

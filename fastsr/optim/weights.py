@@ -37,7 +37,7 @@ class Tolerance(NamedTuple):
 
 # The reference is aliased, so only local means are compared with it.
 _OF_REFERENCE = Tolerance(raw=0.0, smooth=7.0, noise=2.5, detail=2.0, slope=0.01, give=1.0, knee=3.0)
-_OF_ESTIMATE = Tolerance(raw=1.0, smooth=3.5, noise=1.1, detail=0.12, slope=0.0, give=0.7, knee=30.0)
+_OF_ESTIMATE = Tolerance(raw=1.0, smooth=3.25, noise=1.1, detail=0.12, slope=0.0, give=0.7, knee=30.0)
 _RARE, _LENIENCE = 0.02, 2.0  # a share of outliers; and what is added to `noise` and `detail` where there are none
 _KERNEL_ERROR = 30.0  # added to `noise` under shake, or the sharpest frames are rejected for their detail
 _WIDEST = 25  # times sigma², that e may be: the prior would shrink a star whose samples all weigh next to nothing
