@@ -11,7 +11,7 @@ from fastsr_kernels.jit import sharers
 from fastsr_kernels.stencil import OFFSETS
 
 NO_WEIGHTS = np.empty((0, 0, 0), np.float32)
-_BAND = 32  # rows, at most, whose cells should stay in cache
+_BAND = 64  # rows, at most, whose cells should stay in cache
 
 
 class Sampler:

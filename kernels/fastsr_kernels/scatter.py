@@ -35,7 +35,7 @@ from fastsr_kernels.spline import confine, locate, split, tap_weights
 
 PLANES = 4  # whose taps fill a cell of one cache line
 _SLOT = 8  # of a stencil's cell, for each of three rows: five pairs of taps across, and three taps times the value
-_RUN = 32  # samples; the same run of a row is visited in every frame in turn, so that its cells stay in cache
+_RUN = 64  # samples; the same run of a row is visited in every frame in turn, so that its cells stay in cache
 _BATCH = 2  # runs that are placed, and then added: two short loops are quicker than one long chain of steps
 
 
