@@ -111,7 +111,8 @@ def test_nothing_crosses_a_cut(cut):
 def test_the_blur_is_kept_within_a_shot_and_measured_anew_after_a_cut(keys):
     soft = ndimage.gaussian_filter(film(corner=(330, 100))[0], 1, axes=(1, 2))
     video(np.concatenate([film()[0], soft]))
-    assert [key.job.scene.request.psfs is None for key in keys] == [True, False, False, True, False, False]
+    assert [key.position for key in keys if key.job.scene.request.psfs is None] == [6, 18]
+    assert len(keys) >= 6
 
 
 @pytest.mark.parametrize("odd", [0, 3, 6, 14])

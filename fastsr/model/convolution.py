@@ -37,8 +37,8 @@ def width(psf: ndarray) -> float:
 
 
 def without_halo(psf: ndarray) -> ndarray:
-    """A separable PSF stays so."""
-    return psf.clip(0) * np.outer(psf.sum(1) > 0, psf.sum(0) > 0)
+    """A separable PSF stays so, and any PSF keeps its peak."""
+    return psf.clip(0) * (np.outer(psf.sum(1) > 0, psf.sum(0) > 0) | (psf == psf.max()))
 
 
 def smooth(images: ndarray, taps: ndarray) -> ndarray:

@@ -3,7 +3,7 @@ from scipy import ndimage
 
 from fastsr.model.blur import Blur
 from fastsr.model.burst import Burst
-from fastsr.model.convolution import gaussian_taps
+from fastsr.model.convolution import gaussian_taps, without_halo
 from fastsr.model.geometry import Grid, Warp, shifting
 from fastsr.model.operator import Operator
 from fastsr.optim.data_term import DataTerm
@@ -21,3 +21,7 @@ def test_light_samples_keep_their_coverage_and_their_mean_under_a_dark_halo():
     assert (
         planes.min() < data.average()[0, 20:-20, 20:-20].min() < data.average()[0, 20:-20, 20:-20].max() < planes.max()
     )
+
+
+def test_a_psf_keeps_its_peak_where_no_row_and_column_of_positive_sum_cross():
+    assert without_halo(np.array([[-1.0, 2], [2, -2]])).max() == 2

@@ -33,7 +33,8 @@ def estimate_optics(scene: Scene, pilots: list[Pilot], finds_transfer: bool) -> 
     request, scale = scene.request, scene.request.grid.scale
     luma = luma_range(scene) if finds_transfer and request.transfer != "linear" else None
     is_curved = luma is not None and request.transfer == "srgb"
-    is_wanted = request.psfs is None or (luma and not is_curved) or scene.is_oversampled
+    may_be_wide = request.psfs is None or scene.is_oversampled
+    is_wanted = may_be_wide or (luma and not is_curved)
     edges = find_edges(fusion_of(scene, pilots)) if pilots and is_wanted else None
     is_masked = scene.motion.estimates_flow and scene.noise.jitter < _SHARPENED
     least = float(np.interp(min(scale), _SCALES, _LEAST_UNDER_FLOW)) * is_masked
@@ -41,7 +42,12 @@ def estimate_optics(scene: Scene, pilots: list[Pilot], finds_transfer: bool) -> 
     smear = find_smear(edges, luma, length_of(psf, scale)) if edges else None
     if smear:
         psf = smear.psf(scale)
-    elif edges and edges.run > _GENTLE and (binned := bin_frames(scene, pilots[edges.owners[EDGES // 2]].window)):
+    elif (
+        edges
+        and may_be_wide
+        and edges.run > _GENTLE
+        and (binned := bin_frames(scene, pilots[edges.owners[EDGES // 2]].window))
+    ):
         edges, scene = find_edges(binned.fusion), binned.with_noise(scene)
         psf = lens_psf(estimate_lens(edges).enlarged(binned.factor), scale)
     if request.psfs is None:

@@ -49,7 +49,7 @@ class Sequence:
             for position in range(start + 1, stop):
                 pixels = frame_between(earlier + later, position)
                 if pixels is None:
-                    extra = self._key(position, earlier)
+                    extra = self._key(position, later + earlier)
                     earlier, pixels = earlier[:1] + extra, self._pixels(extra)
                 yield pixels
             start, earlier = stop, later
