@@ -40,8 +40,8 @@ def random_burst(scene: ndarray, rng: Generator) -> Burst:
     kind = rng.choice(["finished", "raw", "plain"], p=[0.05, 0.02, 0.93] if is_sky else [0.25, 0.03, 0.72])
     is_finished = kind == "finished"
     scale = float(rng.choice([1, 1.5, 2, 3, 4, 6, 8], p=[0.1, 0.04, 0.42, 0.23, 0.18, 0.02, 0.01]))
-    size = rng.choice([rng.uniform(24, 56), rng.uniform(56, 80), rng.uniform(80, 128)], p=[0.13, 0.72, 0.15])
-    size = int(min(size * (1.3 if scale == 1 else 1), 96 if is_finished else 128, SIDE / scale)) // 8 * 8
+    wanted = float(rng.choice([rng.uniform(24, 56), rng.uniform(56, 80), rng.uniform(80, 128)], p=[0.13, 0.72, 0.15]))
+    size = int(min(wanted * (1.3 if scale == 1 else 1), 96 if is_finished else 128, SIDE / scale)) // 8 * 8
     count = 1 if rng.random() < 0.03 else int(log_uniform(rng, 2, 36) if rng.random() < 0.6 else rng.uniform(7, 18))
     count = min(count, 14) if is_finished else count
     truth = _view(scene, round(size * scale), kind != "plain" or rng.random() < 0.04, is_sky, rng)
